@@ -30,9 +30,6 @@ class Deadlines(NamedTuple):
     def starting_nothing_after(self, moment: float) -> "Deadlines":
         return self._replace(send_by=min(self.send_by, moment), ask_by=min(self.ask_by, moment))
 
-    def without_asking(self) -> "Deadlines":
-        return self._replace(ask_by=NEVER)
-
     def without_record(self) -> "Deadlines":
         """Asking and deferring both need the store."""
         return self._replace(ask_by=NEVER, defer_by=NEVER)

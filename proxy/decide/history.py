@@ -65,8 +65,7 @@ class History:
         if doubt and guarded and (verdict.doubt or verdict.outcome is Outcome.DECLINE):
             doubt = doubt._replace(resent=True)
         if verdict.doubt:
-            doubt = doubt or Doubt(now, now, first_sent=began)
-            doubt = doubt._replace(raised=now, last_attempt_ended=max(now, doubt.last_attempt_ended))
+            doubt = doubt._replace(raised=now).open_until(now) if doubt else Doubt(now, now, first_sent=began)
             self.cause = self.cause if self.cause and self.cause.reply and not result.reply else result
         if doubt and (verdict.doubt or verdict.outcome is Outcome.AMBIGUOUS):
             doubt = doubt._replace(lost_runs=())
@@ -107,8 +106,7 @@ class History:
 
     def attempt_open_until(self, moment: float) -> None:
         """The request could still arrive while its connection was open."""
-        if self.doubt and self.doubt.last_attempt_ended < moment:
-            self.doubt = self.doubt._replace(last_attempt_ended=moment)
+        self.doubt = self.doubt and self.doubt.open_until(moment)
 
     def asked(self, verdict: Verdict, now: float) -> None:
         self.asks += 1

@@ -20,7 +20,7 @@ from proxy.decide.backoff import has_attempts_left
 from proxy.decide.cards import shows_security_code
 from proxy.decide.deadlines import NEVER, Deadlines, key_expiry
 from proxy.decide.history import History, Result
-from proxy.decide.record import NO_SECRETS, Doubt, Record, Secrets
+from proxy.decide.record import NO_SECRETS, NOT_OPEN, Doubt, Record, Secrets
 from proxy.decide.routing import ResolvedRoute
 from proxy.decide.steps import Next
 from proxy.decide.view import View
@@ -96,39 +96,48 @@ def on_request(
         waits = identical.is_leased(claim.now) and identical.listed_as is None
         return Answer(Result.of(Outcome.AMBIGUOUS, "possible_duplicate"), identical.id, waits)
 
-    record, history = _leased(new, claim, may_send=True), History.on(plan)
-    if stored and stored.error_stored_until:
-        record = record._replace(error_stored_until=stored.error_stored_until)
-        if new.deduplicated_until and new.secrets.psp_key and claim.now < stored.error_stored_until:
-            record = record._replace(deduplicated_until=stored.error_stored_until)
-            deadlines = deadlines.under_key(stored.error_stored_until)
-    if stored and (stored.steps or doubt):
-        record = record._replace(steps=stored.steps)
-        history.steps.append(Step(claim.now, "takeover", why="the caller came back under the same key"))
-    if stored and (doubt or stored.is_final or stored.key_may_have_paid):
+    record = _leased(new, claim, may_send=True)
+    if not stored:
+        return Start(record, deadlines, History.on(plan))
+    return _start_again(stored, doubt, record, plan, deadlines, claim)
+
+
+def _start_again(
+    stored: Record,
+    doubt: Doubt | None,
+    record: Record,
+    plan: ResolvedRoute,
+    deadlines: Deadlines,
+    claim: Claim,
+) -> Start | Answer:
+    """The new record keeps whatever the PSP may still remember of the calls before it."""
+    record = record._replace(error_stored_until=stored.error_stored_until, steps=stored.steps)
+    if record.deduplicated_until and record.secrets.psp_key and claim.now < (stored.error_stored_until or 0):
+        record = record._replace(deduplicated_until=stored.error_stored_until)
+        deadlines = deadlines.under_key(stored.error_stored_until)
+    if doubt or stored.is_final or stored.key_may_have_paid:
         record = record._replace(created=stored.created, key_may_have_paid=stored.key_may_have_paid)
-        if doubt or (stored.psp_key and new.psp_key == stored.psp_key):
+        if doubt or (stored.psp_key and record.psp_key == stored.psp_key):
             # The PSP forgets a key by its first use, and deduplicates only the key that it saw then.
-            until = _key_trusted_until(stored, plan) if new.psp_key == stored.psp_key else None
+            until = _key_trusted_until(stored, plan) if record.psp_key == stored.psp_key else None
             if not doubt and claim.now >= (until or 0.0):
-                return Answer(Result.of(Outcome.AMBIGUOUS, "key_expired"), new.id)
+                return Answer(Result.of(Outcome.AMBIGUOUS, "key_expired"), record.id)
             record = record._replace(psp_key=stored.psp_key, deduplicated_until=until)
-            deadlines = deadlines.under_key(until)
-    if stored and doubt:
-        # This caller may bring fresh credentials, so a resend that was useless is worth another try.
-        doubt = doubt._replace(raised=claim.now, resend_useless=False)
-        guarded = stored.fingerprint == new.fingerprint and _guard_holds(stored, plan, claim)
+    if doubt:
         record = record._replace(
             fingerprint=stored.fingerprint,
             upstream=stored.upstream,
-            guarded=guarded,
-            doubt=doubt,
+            guarded=stored.fingerprint == record.fingerprint and _guard_holds(stored, plan, claim),
+            # This caller may bring fresh credentials, so a resend that was useless is worth another try.
+            doubt=doubt._replace(raised=claim.now, resend_useless=False),
             attempts=stored.attempts,
             code=stored.code,
             psp_id=stored.psp_id,
         )
-        history = replace(_history_of(stored, doubt, plan, guarded=guarded), steps=history.steps)
-    return Start(record, deadlines, history)
+    history = _history_of(stored, record.doubt, plan, guarded=record.guarded)
+    if stored.steps or doubt:
+        history.steps.append(Step(claim.now, "takeover", why="the caller came back under the same key"))
+    return Start(record, deadlines.under_key(record.deduplicated_until), history)
 
 
 def key_to_send_under(stored: Record, new: Record, now: float) -> str | None:
@@ -212,19 +221,16 @@ def after_forwarding(result: Result, forward: Forward) -> Result:
     """Apps rely on the PSP's own error. Where there is none to show, the record's word stands."""
     if result.verdict.outcome in FINAL_OUTCOMES:
         return result
-    outcome = forward.outcome
     refused = result.reply and 400 <= result.reply.status < 500 and result.reply.status != 429
-    return (
-        result.told_as(outcome)
-        if refused or outcome is Outcome.AMBIGUOUS
-        else forward.kept or Result.of(outcome, "reply_not_kept")
-    )
+    if refused or forward.outcome is Outcome.AMBIGUOUS:
+        return result.told_as(forward.outcome)
+    return forward.kept or Result.of(forward.outcome, "reply_not_kept")
 
 
 def _key_trusted_until(stored: Record, plan: ResolvedRoute) -> float | None:
     """The config may have withdrawn its claim, and another host may not know the key."""
     keys = plan.route.idempotency
-    if keys is None or stored.upstream not in ("", upstream_of(plan)):
+    if keys is None or not _is_same_upstream(stored, plan):
         return None
     # A run that vanished may have been given the error after which the PSP forgets the key.
     return None if keys.forgets_after_error and stored.may_be_sending else stored.deduplicated_until
@@ -233,7 +239,11 @@ def _key_trusted_until(stored: Record, plan: ResolvedRoute) -> float | None:
 def _guard_holds(stored: Record, plan: ResolvedRoute, claim: Claim) -> bool:
     """A window cannot be measured across a step of the clock."""
     measurable = plan.guard == inf or stored.created >= claim.steady_since
-    return bool(plan.guard) and measurable and stored.upstream in ("", upstream_of(plan))
+    return bool(plan.guard) and measurable and _is_same_upstream(stored, plan)
+
+
+def _is_same_upstream(stored: Record, plan: ResolvedRoute) -> bool:
+    return stored.upstream in ("", upstream_of(plan))  # The first release did not store it.
 
 
 def upstream_of(plan: ResolvedRoute) -> str:
@@ -243,9 +253,7 @@ def upstream_of(plan: ResolvedRoute) -> str:
 def _blocks(identical: Record, plan: ResolvedRoute, now: float) -> bool:
     """Whether its caller heard the result cannot be known, so any call that may have paid counts."""
     since = identical.due if identical.state is RUNNING and not identical.listed_as else identical.window_from
-    return (
-        identical.may_have_paid and since is not None and now < since + (plan.route.duplicate_window or 0.0)
-    )
+    return identical.may_have_paid and now < (since or NEVER) + (plan.route.duplicate_window or 0.0)
 
 
 def _doubt_left_by_run(stored: Record) -> Doubt | None:
@@ -253,9 +261,19 @@ def _doubt_left_by_run(stored: Record) -> Doubt | None:
         return stored.doubt
     lease_end = stored.due or inf
     doubt = stored.doubt or Doubt(lease_end, lease_end, first_sent=stored.updated)
-    lost_runs = (*doubt.lost_runs, stored.owner) if doubt.lost_runs or not stored.doubt else ()
-    ended, resent = max(lease_end, doubt.last_attempt_ended), doubt.resent or stored.guarded
-    return Doubt(lease_end, ended, False, doubt.first_sent, resent, lost_runs)
+    return doubt.open_until(lease_end)._replace(
+        raised=lease_end,
+        resend_useless=False,
+        resent=doubt.resent or stored.guarded,
+        lost_runs=(*doubt.lost_runs, stored.owner) if doubt.lost_runs or not stored.doubt else (),
+    )
+
+
+def _with_unheard_send(stored: Record, timeout_at: float, linger: float = 0.0) -> Doubt:
+    """The record's doubt, allowing for a send whose result it may never be given."""
+    doubt = stored.doubt or Doubt(timeout_at, timeout_at, first_sent=stored.updated)
+    doubt = doubt._replace(raised=timeout_at, resent=doubt.resent or stored.guarded, lost_runs=())
+    return doubt.open_until(timeout_at + linger)
 
 
 def _doubt_of(stored: Record, claim: Claim) -> Doubt | None:
@@ -263,9 +281,7 @@ def _doubt_of(stored: Record, claim: Claim) -> Doubt | None:
     doubt = _doubt_left_by_run(stored)
     if doubt and stored.created < claim.steady_since:
         # A clock that stepped forward must not pass for time in which the PSP would have listed the payment.
-        doubt = doubt._replace(
-            last_attempt_ended=max(doubt.last_attempt_ended, claim.steady_since + claim.lease)
-        )
+        return doubt.open_until(claim.steady_since + claim.lease)
     return doubt
 
 
@@ -287,9 +303,8 @@ def renewed(record: Record, until: float) -> Record:
 
 def never_sent(record: Record) -> Record:
     """The store did not confirm this new record, and may hold it all the same. This frees its key."""
-    return _finished(record, Outcome.AMBIGUOUS, "store_unavailable", record.updated)._replace(
-        owner=record.owner
-    )
+    ended = _finished(record, Outcome.AMBIGUOUS, "store_unavailable", record.updated)
+    return ended._replace(owner=record.owner)
 
 
 # The worker takes up what is due.
@@ -451,36 +466,9 @@ def _finished(
     if record.error_stored_until and record.deduplicated_until and outcome not in FINAL_OUTCOMES:
         # The next call needs the key that replaced its caller's.
         secrets = Secrets(psp_key=record.secrets.psp_key)
-    return Record(
-        id=record.id,
-        state=DONE,
-        route=record.route,
-        method=record.method,
-        created=record.created,
-        updated=now,
-        fingerprint=record.fingerprint,
-        content=record.content,
-        essentials=record.essentials,
-        upstream=record.upstream,
-        credentials=record.credentials,
-        psp_key=record.psp_key,
-        deduplicated_until=record.deduplicated_until,
-        key_may_have_paid=record.key_may_have_paid,
-        error_stored_until=record.error_stored_until,
-        attempts=record.attempts,
-        outcome=_allowing_for_key(record, outcome),
-        code=code,
-        window_from=record.window_from,
-        secrets=secrets,
-        reference=record.reference,
-        reference_hash=record.reference_hash,
-        key_hash=record.key_hash,
-        service=record.service,
-        advice=record.advice,
-        amount=record.amount,
-        currency=record.currency,
-        psp_id=record.psp_id,
-        steps=record.steps,
+    outcome = _allowing_for_key(record, outcome)
+    return record._replace(
+        state=DONE, updated=now, outcome=outcome, code=code, secrets=secrets, sealed=b"", **NOT_OPEN
     )
 
 
@@ -523,11 +511,8 @@ def on_late_end(stored: Record | None, ended: Record, run: str) -> Record | None
     )
     if stored.is_final or not (paid or knows_all):
         return _without_run(stored, run, ended) if clears_its_share(stored, ended, run) else None
-    if stored.frees_key or stored.deduplicated_until == ended.deduplicated_until:
-        return ended
-    return ended._replace(
-        deduplicated_until=min(stored.deduplicated_until or 0, ended.deduplicated_until or 0) or None
-    )
+    until = min(stored.deduplicated_until or 0, ended.deduplicated_until or 0) or None
+    return ended if stored.frees_key else ended._replace(deduplicated_until=until)
 
 
 def clears_its_share(stored: Record, ended: Record, run: str) -> bool:
@@ -546,9 +531,9 @@ def _without_run(stored: Record, run: str, ended: Record) -> Record | None:
     if not stored.deferred_until:
         return _finished(record, Outcome.INFRASTRUCTURE, "lease_lost", max(stored.updated, ended.updated))
     record = record._replace(doubt=None, outcome=_allowing_for_key(record, Outcome.INFRASTRUCTURE))
-    return (
-        record if stored.state is DEFERRED else record._replace(state=DEAD, due=None, reason="window_ended")
-    )
+    if stored.state is DEFERRED:
+        return record
+    return record._replace(state=DEAD, due=None, reason="window_ended")
 
 
 # A person acts.
@@ -661,9 +646,8 @@ def retry_needs_force(record: Record, now: float, *, has_rival: bool) -> bool:
 
 
 def _is_unprotected(record: Record, now: float) -> bool:
-    return (record.doubt is not None or record.key_may_have_paid) and now >= (
-        record.deduplicated_until or 0.0
-    )
+    may_have_paid = record.doubt is not None or record.key_may_have_paid
+    return may_have_paid and now >= (record.deduplicated_until or 0.0)
 
 
 def _retried(stored: Record, order: Order, plan: ResolvedRoute, now: float) -> Record | Refusal:
@@ -733,26 +717,16 @@ def _cancelled(stored: Record, now: float) -> Record | Refusal:
     """Cancelling undoes nothing at the PSP, so a call in doubt stays unknown."""
     if not can_cancel(stored):
         return Refusal("it may have been charged; check at the PSP, then resolve it")
-    return (
-        _withdrawn(stored, now)
-        if stored.doubt
-        else _finished(stored, Outcome.INFRASTRUCTURE, "cancelled", now)
-    )
+    if stored.doubt:
+        return _withdrawn(stored, now)
+    return _finished(stored, Outcome.INFRASTRUCTURE, "cancelled", now)
 
 
 def _stopped(stored: Record, plan: ResolvedRoute, now: float) -> Record:
     """The send under way cannot be called back, but it is the last. Its run will say how it ended."""
     lease_end = max(stored.due or now, now)
-    ended = lease_end + plan.retry.attempt_timeout + LATE_REPLY_SECONDS
-    doubt = stored.doubt or Doubt(now, ended, first_sent=stored.updated)
-    doubt = doubt._replace(
-        raised=lease_end + plan.retry.attempt_timeout,
-        last_attempt_ended=max(ended, doubt.last_attempt_ended),
-        resent=doubt.resent or stored.guarded,
-        lost_runs=(),
-    )
-    stopped = stored._replace(doubt=doubt, outcome=Outcome.AMBIGUOUS, code="cancelled")
-    return _withdrawn(stopped, lease_end)
+    doubt = _with_unheard_send(stored, lease_end + plan.retry.attempt_timeout, LATE_REPLY_SECONDS)
+    return _withdrawn(stored._replace(doubt=doubt, outcome=Outcome.AMBIGUOUS, code="cancelled"), lease_end)
 
 
 def _withdrawn(record: Record, due: float) -> Record:

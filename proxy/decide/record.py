@@ -1,7 +1,7 @@
 """What the store holds about a write. These values are frozen, and only `lifecycle` makes changed ones."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from zlib import crc32
 
 from msgspec import Struct
@@ -30,6 +30,10 @@ class Doubt(NamedTuple):
     first_sent: float = 0.0  # A timed guard runs from here.
     resent: bool = False  # After a guarded resend, a decline says nothing of the first send.
     lost_runs: tuple[str, ...] = ()  # If any, it rests only on these runs, which lost their leases.
+
+    def open_until(self, moment: float) -> "Doubt":
+        """A request could reach the PSP as late as this."""
+        return self._replace(last_attempt_ended=max(moment, self.last_attempt_ended))
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -100,6 +104,11 @@ class Record(_Frozen):
         return psp_of(self.id)
 
     @property
+    def needs_store(self) -> bool:
+        """Another call may have to know of it: a retry, an identical write, or one with its status query."""
+        return bool(self.fingerprint or self.same_reference)
+
+    @property
     def is_final(self) -> bool:
         """The PSP has given its word on the payment."""
         return self.state is CallState.DONE and self.outcome in FINAL_OUTCOMES
@@ -133,15 +142,16 @@ class Record(_Frozen):
     def version(self) -> str:
         """It changes with whatever a person may have based an action on, and not with each status query."""
         facts = self.created, self.sender, self.attempts, self.deferred_until, self.key_may_have_paid
-        state = (
-            self.listed_as or self.state,
-            self.doubt is None,
-            self.state is CallState.DONE and self.updated,
-        )
+        ended = self.state is CallState.DONE and self.updated
+        state = self.listed_as or self.state, self.doubt is None, ended
         return f"{crc32(ascii((facts, state)).encode()):08x}"
 
     def is_leased(self, now: float) -> bool:
         return self.state is CallState.RUNNING and now < (self.due or 0.0)
+
+
+_FIELDS, _BLANK = list(Record.__annotations__), Record("", CallState.DONE, "", "", 0.0, 0.0)
+NOT_OPEN: dict[str, Any] = {name: getattr(_BLANK, name) for name in _FIELDS[_FIELDS.index("due") :]}
 
 
 def psp_of(call_id: str) -> str:

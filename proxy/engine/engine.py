@@ -54,7 +54,7 @@ class Engine:
         self._calls = Handler(runtime, repository, self._leases, self._heartbeat)
         self.services, self.roll_call = repository.services, RollCall(runtime, repository)
         self._clients: dict[str, PspClient] = {}
-        self.workers: dict[str, Worker] = {}
+        self._workers: dict[str, Worker] = {}
         self.operator = Operator(runtime, repository, self._heartbeat, self._clients)
         self._background: set[asyncio.Task[None]] = set()
         self._live: set[asyncio.Task[Any]] = set()
@@ -70,7 +70,7 @@ class Engine:
 
     async def start(self) -> None:
         """Raises SetupError if it would name payments wrongly. A store that is down does not stop it."""
-        runtime = self._runtime
+        runtime, leases = self._runtime, self._leases
         with suppress(StoreDown):
             await self._upkeep.agree()
             await asyncio.gather(*map(self._repository.continuity.check, self.settings.psps))
@@ -78,10 +78,8 @@ class Engine:
         await asyncio.gather(*(runtime.attempt(client.gate.fleet.sync) for client in self._clients.values()))
         await runtime.attempt(self._upkeep.beat)
         self._beating = self._spawn(runtime.repeat(self._upkeep.beat, BEAT_SECONDS))
-        self._spawn(runtime.repeat(self._leases.store_endings, _ENDINGS_SECONDS, self._leases.wait_for_work))
-        self._spawn(
-            runtime.repeat(self._leases.renew_all, self.settings.lease / 10, self._leases.wait_for_work)
-        )
+        self._spawn(runtime.repeat(leases.store_endings, _ENDINGS_SECONDS, leases.wait_for_work))
+        self._spawn(runtime.repeat(leases.renew_all, self.settings.lease / 10, leases.wait_for_work))
 
     async def handle(self, psp: str, request: Request, gone: Caller) -> Answer:
         """Raises BadHeader for a `Psp-Policy` or `Psp-Deadline` that cannot be obeyed."""
@@ -92,9 +90,8 @@ class Engine:
             return await self._serve(client, call, identity, view)
         # Every wait but the store's ends in time by itself. A write to the store is left to finish.
         serving = asyncio.create_task(self._serve(client, call, identity, view))
-        await asyncio.wait(
-            [serving], timeout=plan.answer_within - min(plan.answer_within / 40, _TIME_TO_ANSWER)
-        )
+        timeout = plan.answer_within - min(plan.answer_within / 40, _TIME_TO_ANSWER)
+        await asyncio.wait([serving], timeout=timeout)
         if serving.done():
             return serving.result()
         self._spawn(self._runtime.attempt(lambda: serving))
@@ -152,7 +149,7 @@ class Engine:
         self._runtime.settings = settings
         self.services.reload()
         for name in self._clients.keys() - settings.psps.keys():
-            del self._clients[name], self.workers[name]
+            del self._clients[name], self._workers[name]
             self._removed.pop(name).set()
         for name, psp in settings.psps.items():
             if client := self._clients.get(name):
@@ -161,12 +158,11 @@ class Engine:
                     self._spawn(client.sender.close())
                     client.sender = senders[name]
             else:
-                client = self._clients[name] = PspClient(
-                    Router(name, psp, settings.policies), senders[name], self._runtime
-                )
-                self.workers[name] = Worker(self._runtime, self._repository, self._calls, client)
+                router = Router(name, psp, settings.policies)
+                client = self._clients[name] = PspClient(router, senders[name], self._runtime)
+                self._workers[name] = Worker(self._runtime, self._repository, self._calls, client)
                 self._removed[name] = asyncio.Event()
-                self._spawn(self._keep(client, self.workers[name], self._removed[name]))
+                self._spawn(self._keep(client, self._workers[name], self._removed[name]))
             self.watch.keep(name)
         routers = [client.router for client in self._clients.values() if client.router.psp.mode == "enforce"]
         self._upkeep.may_send_unrecorded = any(map(_fails_open, routers)) and settings.store_outage == "send"
@@ -204,7 +200,7 @@ class Engine:
         self._runtime.closing_at = self.now() + self.settings.drain
 
     def in_flight(self) -> set[asyncio.Task[Any]]:
-        return self._live.union(*(worker.running for worker in self.workers.values()))
+        return self._live.union(*(worker.running for worker in self._workers.values()))
 
     async def close(self) -> None:
         """Cut off the calls that are left, then hand back leases and permits."""

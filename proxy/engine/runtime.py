@@ -13,7 +13,7 @@ from proxy.decide.lifecycle import Claim
 from proxy.engine.watch import Watch
 from proxy.model import Emit, Notice
 from proxy.settings import Settings
-from proxy.store.interface import VERSION_SIZE, Store, StoreDown
+from proxy.store.interface import VERSION_SIZE, Commit, Conflict, Put, Row, Store, StoreDown
 
 Job = Callable[[], Awaitable[object]]
 
@@ -72,6 +72,14 @@ class Runtime:
     def version(self) -> bytes:
         """Unique, which is all that a version need be, and cheaper than the system's entropy."""
         return self.rng.getrandbits(8 * VERSION_SIZE).to_bytes(VERSION_SIZE)
+
+    async def update(self, space: str, key: str, change: Callable[[Row | None], Put]) -> None:
+        """Rewrite one row durably. `change` is asked again whenever another replica gets there first."""
+        rows: Conflict | None = {key: (await self.store.get(space, [key]))[0]}
+        while rows:
+            row = rows[key]
+            commit = Commit(self.version(), {key: row and row.version}, [change(row)], durable=True)
+            rows = await self.store.commit(space, commit)
 
     def token(self) -> str:
         return self.version().hex()

@@ -24,12 +24,8 @@ class Upkeep:
     def __init__(
         self, runtime: Runtime, repository: Repository, heartbeat: Heartbeat, roll_call: RollCall
     ) -> None:
-        self._runtime, self._repository, self._heartbeat, self._roll_call = (
-            runtime,
-            repository,
-            heartbeat,
-            roll_call,
-        )
+        self._runtime, self._repository = runtime, repository
+        self._heartbeat, self._roll_call = heartbeat, roll_call
         self.may_send_unrecorded = False
         self.running: list[asyncio.Task[None]] = []
         self._turns = self._take_turns()

@@ -68,7 +68,7 @@ SAFEGUARDS = {
     "sticky-doubt": {"proxy.decide.history.History.learned": _last_word_wins},
     "absent-after": {"proxy.decide.history.History.found_absent": _absent_at_once},
     "fencing": {
-        "proxy.engine.calls.attempts._is_leased": lambda call: True,
+        "proxy.engine.calls.call.Call.is_leased": lambda call: True,
         "proxy.engine.records.leases.Leases._write": _write_over_anyone,
     },
     "stop-on-hang-up": {"proxy.engine.Engine.handle": _deaf_to_hang_ups},

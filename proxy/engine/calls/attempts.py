@@ -34,7 +34,7 @@ async def run(call: Call, client: PspClient, leases: Leases, heartbeat: Heartbea
                 continue
             if step.action == "ask":
                 await ask(call, step, client, heartbeat)
-            elif call.lease and not _is_leased(call) and not await leases.renew(call.lease):
+            elif call.lease and not call.is_leased() and not await leases.renew(call.lease):
                 call.history.hold(Verdict(Outcome.INFRASTRUCTURE, "lease_lost"))
             else:
                 await send(call, step.start_by, client.exchange)
@@ -53,9 +53,8 @@ def _next(call: Call) -> Next:
     if runtime.draining and call.must_yield() and (history.last or deadlines.background):
         history.hold()
     elif runtime.draining:
-        deadlines = deadlines.starting_nothing_after(
-            call.now() + runtime.closing_at - runtime.now() - _BEFORE_CLOSING
-        )
+        left = runtime.closing_at - runtime.now() - _BEFORE_CLOSING
+        deadlines = deadlines.starting_nothing_after(call.now() + left)
     return next_step(history, call.plan, deadlines, call.now(), runtime.rng)
 
 
@@ -69,10 +68,6 @@ async def _back_off(call: Call, step: Next) -> bool:
     return waited and not (call.late and call.late.done())
 
 
-def _is_leased(call: Call) -> bool:
-    return call.lease is None or call.runtime.monotonic() < call.lease.sure_until
-
-
 async def send(call: Call, by: float, exchange: Callable[[Outgoing], Awaitable[Attempt | HeldBack]]) -> None:
     """Send once, and add the result to the call's history."""
     history, keyed_until, written_at = call.history, call.deadlines.deduplicated_until, NEVER
@@ -80,7 +75,7 @@ async def send(call: Call, by: float, exchange: Callable[[Outgoing], Awaitable[A
 
     def may_send() -> bool:
         nonlocal written_at
-        if (now := call.now()) >= by or call.gone() or not _is_leased(call):
+        if (now := call.now()) >= by or call.gone() or not call.is_leased():
             return False
         if call.late and call.late.done():
             return False  # The last attempt's reply has come after all, and may forbid this one.
@@ -90,7 +85,7 @@ async def send(call: Call, by: float, exchange: Callable[[Outgoing], Awaitable[A
         return True
 
     def may_resend() -> bool:
-        return call.now() < min(by, keyed_until) and not call.gone() and _is_leased(call)
+        return call.now() < min(by, keyed_until) and not call.gone() and call.is_leased()
 
     outgoing = call.outgoing(call.request, by, may_send)
     if (key := call.plan.route.idempotency) and not (key.forgets_after_error or history.key_ended):

@@ -29,14 +29,15 @@ class Call:
     runtime: Runtime
     id: str
     plan: ResolvedRoute
+    method: str
     scope: str
     write: bool
-    gone: Caller
     request: Request | None  # The worker may only be able to ask about it.
-    offset: float  # The call's clock is the store's as it was at first, so that it never steps under a run.
     started: float
     deadlines: Deadlines
     history: History = field(default_factory=History)
+    offset: float = field(init=False)
+    gone: Caller = lambda: False
     account: str = ""  # This is a keyed hash.
     reference: str | None = None
     whole_reference: str | None = field(default=None, repr=False)  # It may be a card's number.
@@ -51,8 +52,16 @@ class Call:
     late: "asyncio.Future[Reply | None] | None" = None  # An attempt timed out, and is still listened to.
     replied: View | None = None  # This is the PSP's last reply to a send.
 
+    def __post_init__(self) -> None:
+        # The call's clock is the store's as it was at first, so that it never steps under a run.
+        self.offset = self.runtime.offset
+
     def now(self) -> float:
         return self.runtime.monotonic() + self.offset
+
+    def is_leased(self) -> bool:
+        """No other run is due to take its record, if it has one."""
+        return self.lease is None or self.runtime.monotonic() < self.lease.sure_until
 
     def describe(self, request: View) -> None:
         route, psp = self.plan.route, self.plan.psp

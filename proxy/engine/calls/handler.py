@@ -14,7 +14,7 @@ from proxy.decide.steps import next_step
 from proxy.decide.view import View
 from proxy.engine.calls import attempts
 from proxy.engine.calls.call import Call, Caller
-from proxy.engine.calls.endings import Ending, Endings, conclude
+from proxy.engine.calls.endings import Ending, Endings, conclude, stands_unconfirmed
 from proxy.engine.calls.idempotency import ID_SIZE, Idempotency
 from proxy.engine.records.heartbeat import Heartbeat
 from proxy.engine.records.leases import Lease, Leases
@@ -40,12 +40,11 @@ class Handler:
         about = would = None
         if plan.psp.mode == "observe":
             would = await self._observe(client, call)
-            ending = Ending(CallState.DONE, conclude(call))
+            ending = Ending(conclude(call))
         elif client.in_flight > plan.psp.max_calls:
             # Its key is not looked up, so it cannot be told that no money moved.
             named = identity and (identity.key or plan.route.duplicate_window)
-            outcome = Outcome.AMBIGUOUS if named else Outcome.INFRASTRUCTURE
-            ending = Ending(CallState.DONE, Result.of(outcome, "overloaded"))
+            ending = Ending(Result.of(Outcome.AMBIGUOUS if named else Outcome.INFRASTRUCTURE, "overloaded"))
         elif not (identity and plan.route.record):
             ending = await self._run(client, call)
         elif isinstance(begun := await self._idempotency.begin(call, identity), Start):
@@ -54,68 +53,43 @@ class Handler:
             ending = await self._run(client, call)
         elif isinstance(begun, Forward):
             call.deadlines = begun.deadlines
-            result = (await self._run(client, call)).result
-            ending = Ending(CallState.DONE, lifecycle.after_forwarding(result, begun))
+            ending = Ending(lifecycle.after_forwarding((await self._run(client, call)).result, begun))
         else:
             queued = begun.result.verdict.code == "deferred" and deadlines.wants_deferring(plan, view)
             about = begun.about
-            ending = Ending(CallState.DEFERRED if queued else CallState.DONE, begun.result)
-        self._report(call, view.get("method"), ending, would, view.headers.get("traceparent"))
-
-        (verdict, source, reply), sends = ending.result, call.history.attempts
+            ending = Ending(begun.result, CallState.DEFERRED if queued else CallState.DONE)
+        _report(call, ending, would, view.headers.get("traceparent"))
+        result, sends = ending.result, call.history.attempts
         if ending.state is CallState.DEFERRED:
-            return Answer(about or call.id, None, verdict.code, Source.PROXY, sends)
-        not_deferred = call.not_deferred if verdict.retry or verdict.outcome is Outcome.AMBIGUOUS else None
-        return Answer(
-            about or call.id,
-            verdict.outcome,
-            verdict.code,
-            source,
-            sends,
-            reply,
-            verdict.retry_after,
-            not_deferred,
-            plan.name,
-            verdict.advice,
-        )
+            return Answer(about or call.id, None, result.verdict.code, Source.PROXY, sends)
+        return _answer(call, result, sends, about)
 
     def cut_off(self, call: Call) -> Answer:
         """The app's deadline has come before the store's reply. The call ends as if its caller had left."""
-        history, call.gone = call.history, lambda: True
+        call.gone = lambda: True
         result = conclude(call)
-        if not (history.is_final and self._endings.stands_unconfirmed(call, result.verdict.outcome)):
+        if not (call.history.is_final and stands_unconfirmed(call, result.verdict.outcome)):
             result = Result.of(Outcome.AMBIGUOUS if call.write else Outcome.INFRASTRUCTURE, "deadline_passed")
-        (verdict, source, reply), sends = result, max(history.attempts, call.written)
-        return Answer(
-            call.id,
-            verdict.outcome,
-            verdict.code,
-            source,
-            sends,
-            reply,
-            route=call.plan.name,
-            advice=verdict.advice,
-        )
+        return _answer(call, result, max(call.history.attempts, call.written))
 
     def receive(
         self, plan: ResolvedRoute, request: Request, view: View, gone: Caller
     ) -> tuple[Call, Identity | None]:
         runtime = self._runtime
         now, call_id = runtime.now(), f"{plan.psp_name}-{runtime.entropy(ID_SIZE).hex()}"
-        account = read_name(plan.psp.account, view)
-        scope = scope_of(plan, view, self._repository.keyring.account_hash(account))
-        if not plan.is_write(request.method):
+        account, identity, why_not = read_name(plan.psp.account, view), None, None
+        if write := plan.is_write(request.method):
+            identity = identify(plan, view, request, account, call_id)
+            request = identity.request if plan.psp.mode == "enforce" else request
+            allowed, why_not = deadlines.for_write(plan, identity, now)
+        else:
             allowed = deadlines.for_read(plan, now)
-            call = Call(runtime, call_id, plan, scope, False, gone, request, runtime.offset, now, allowed)
-            return call, None
-        identity = identify(plan, view, request, account, call_id)
-        if plan.psp.mode == "enforce":
-            request = identity.request
-        allowed, why_not = deadlines.for_write(plan, identity, now)
-        call = Call(runtime, call_id, plan, scope, True, gone, request, runtime.offset, now, allowed)
-        call.not_deferred, call.history = why_not, History.on(plan)
-        self._idempotency.name(call, identity)
-        call.describe(view)
+        scope = scope_of(plan, view, self._repository.keyring.account_hash(account))
+        call = Call(runtime, call_id, plan, request.method, scope, write, request, now, allowed, gone=gone)
+        if identity:
+            call.history, call.not_deferred = History.on(plan), why_not
+            self._idempotency.name(call, identity)
+            call.describe(view)
         return call, identity
 
     async def _observe(self, client: PspClient, call: Call) -> str:
@@ -135,30 +109,27 @@ class Handler:
     async def take_over(self, client: PspClient, stored: Stored) -> Call | None:
         """Lease a stored call for the worker. None if another replica got there first."""
         runtime, earlier = self._runtime, self._repository.unseal(stored.record)
-        now, offset, request = runtime.now(), runtime.offset, earlier.secrets.request
+        now, request = runtime.now(), earlier.secrets.request
         plan = client.router.stored_plan(earlier.route, earlier.policy, request)
         record, allowed, history = lifecycle.on_takeover(
             earlier, plan, runtime.claim(runtime.token(), now), client.gate.closed_since()
         )
+        call = Call(runtime, record.id, plan, record.method, record.lane, True, request, now, allowed)
         lease = await self._leases.take(record, stored, durable=record.may_be_sending)
         if not isinstance(lease, Lease):
             return None
-        call = Call(
-            runtime, record.id, plan, record.lane, True, lambda: False, request, offset, now, allowed, history
-        )
-        call.record, call.lease, call.reference = record, lease, record.reference
+        call.record, call.history, call.lease, call.reference = record, history, lease, record.reference
         call.amount, call.currency, call.psp_id = record.amount, record.currency, record.psp_id
         return call
 
     async def resume(self, client: PspClient, call: Call) -> None:
-        assert call.record is not None
-        self._report(call, call.record.method, await self._run(client, call))
+        _report(call, await self._run(client, call))
 
     async def _run(self, client: PspClient, call: Call) -> Ending:
         try:
             step = await attempts.run(call, client, self._leases, self._heartbeat)
             if call.record is None:
-                return Ending(CallState.DONE, conclude(call))
+                return Ending(conclude(call))
             ending = await self._endings.store(call, call.record, step)
         finally:
             if call.lease:
@@ -175,54 +146,63 @@ class Handler:
             self._endings.store_late_reply(call, call.record)
         if call.record and call.history.is_final:
             del call.history.steps[:reported]
-            self._report(call, call.record.method, Ending(CallState.DONE, conclude(call)), late=True)
+            _report(call, Ending(conclude(call)), late=True)
 
-    def _report(
-        self,
-        call: Call,
-        method: str,
-        ending: Ending,
-        would: str | None = None,
-        traceparent: str | None = None,
-        *,
-        late: bool = False,
-    ) -> None:
-        plan, (verdict, source, reply) = call.plan, ending.result
-        request_id = (
-            plan.psp.request_id({"reply": call.replied}) if plan.psp.request_id and call.replied else None
-        )
-        deferred = ending.state is CallState.DEFERRED
-        background = late or call.deadlines.background
-        self._runtime.emit(
-            CallEnded(
-                call=call.id,
-                psp=plan.psp_name,
-                route=plan.name,
-                method=method,
-                write=call.write and plan.route.record,
-                outcome=None if deferred else verdict.outcome,
-                own_outcome=None if deferred else ending.own_outcome or verdict.outcome,
-                code=verdict.code,
-                source=source,
-                attempts=call.history.attempts + (call.record.attempts if call.record else 0),
-                started=call.started,
-                seconds=call.now() - call.started,
-                steps=list(call.history.steps) if call.late else call.history.steps,
-                state=ending.state,
-                status=reply.status if reply else None,
-                background=background,
-                caller_left=call.gone(),
-                policy=plan.policy,
-                reference=call.reference,
-                advice=verdict.advice,
-                amount=call.amount,
-                currency=call.currency,
-                psp_id=call.psp_id,
-                recovered=recovered_by(call.record, call.history, background=background)
-                if call.record
-                else None,
-                request_id=cards.label(as_text(request_id)),
-                would=would,
-                traceparent=traceparent,
-            )
-        )
+
+def _answer(call: Call, result: Result, sends: int, about: str | None = None) -> Answer:
+    verdict, source, reply = result
+    return Answer(
+        about or call.id,
+        verdict.outcome,
+        verdict.code,
+        source,
+        sends,
+        reply,
+        verdict.retry_after,
+        call.not_deferred if verdict.retry or verdict.outcome is Outcome.AMBIGUOUS else None,
+        call.plan.name,
+        verdict.advice,
+    )
+
+
+def _report(
+    call: Call,
+    ending: Ending,
+    would: str | None = None,
+    traceparent: str | None = None,
+    *,
+    late: bool = False,
+) -> None:
+    plan, history, record, (verdict, source, reply) = call.plan, call.history, call.record, ending.result
+    request_id = call.replied and plan.psp.request_id and plan.psp.request_id({"reply": call.replied})
+    deferred, background = ending.state is CallState.DEFERRED, late or call.deadlines.background
+    event = CallEnded(
+        call=call.id,
+        psp=plan.psp_name,
+        route=plan.name,
+        method=call.method,
+        write=call.write and plan.route.record,
+        outcome=None if deferred else verdict.outcome,
+        own_outcome=None if deferred else ending.own_outcome or verdict.outcome,
+        code=verdict.code,
+        source=source,
+        attempts=history.attempts + (record.attempts if record else 0),
+        started=call.started,
+        seconds=call.now() - call.started,
+        steps=list(history.steps) if call.late else history.steps,
+        state=ending.state,
+        status=reply.status if reply else None,
+        background=background,
+        caller_left=call.gone(),
+        policy=plan.policy,
+        reference=call.reference,
+        advice=verdict.advice,
+        amount=call.amount,
+        currency=call.currency,
+        psp_id=call.psp_id,
+        recovered=recovered_by(record, history, background=background) if record else None,
+        request_id=cards.label(as_text(request_id)),
+        would=would,
+        traceparent=traceparent,
+    )
+    call.runtime.emit(event)

@@ -14,7 +14,7 @@ from proxy.engine.records.keyring import Unreadable
 from proxy.engine.records.leases import Lease, Leases
 from proxy.engine.records.repository import Repository, Stored
 from proxy.engine.runtime import Runtime
-from proxy.model import CallState, Notice, Outcome
+from proxy.model import CallState, Outcome
 from proxy.store.interface import Put, Row, StoreDown
 
 ID_SIZE = 16
@@ -47,18 +47,17 @@ class Idempotency:
         runtime, psp, run, pause = self._runtime, call.plan.psp_name, self._runtime.token(), _FIRST_LOOK
         while True:
             call.set_clock()
+            waits_until = call.deadlines.send_by
             try:
-                decision, waits_until = await self._decide(call, identity, rows, run), call.deadlines.send_by
+                decision = await self._decide(call, identity, rows, run)
             except Unreadable as error:
-                runtime.emit(Notice("RecordUnreadable", "error", {"call": call.id, "reason": str(error)}))
+                self._repository.report_unreadable(call.id, error)
                 return Answer(Result.of(Outcome.AMBIGUOUS, "record_unreadable"), call.id)
             except StoreDown:
                 call.unconfirmed |= run in self._leases.unstored
-                decision, waits_until = self._without_store(call, identity, run, rows), call.deadlines.send_by
-                if (
-                    runtime.settings.store_outage == "send"
-                    and self._heartbeat.down_for(psp) > _FAILOVER_SECONDS
-                ):
+                decision = self._without_store(call, identity, run, rows)
+                long_down = self._heartbeat.down_for(psp) > _FAILOVER_SECONDS
+                if long_down and runtime.settings.store_outage == "send":
                     waits_until = min(waits_until, call.started + _LEAST_WAIT)
             in_time = call.now() + pause < waits_until and runtime.now() + pause < runtime.closing_at
             if not (isinstance(decision, Answer) and decision.wait and in_time and await call.wait(pause)):
@@ -74,15 +73,14 @@ class Idempotency:
         new, window_row = self._draft(call, identity), None
         if window := None if identity.key and plan.psp.stable_keys else plan.route.duplicate_window:
             window_row = f"twin:{repository.keyring.digest(call.account, new.credentials, new.fingerprint)}"
-        durable = bool(new.fingerprint or new.same_reference)
+        durable = new.needs_store
         if run in self._leases.unstored:
             await self._leases.store_ending(run)
         if run in self._leases.unstored or not repository.is_up(plan.psp_name, durable=durable):
             raise StoreDown("no record can be stored now")
         if any(rows.values()):
-            rows.update(
-                zip(list(rows), await self._runtime.store.get(plan.psp_name, list(rows)), strict=True)
-            )
+            keys = list(rows)
+            rows.update(zip(keys, await self._runtime.store.get(plan.psp_name, keys), strict=True))
         while True:
             stored = Stored.of(call.id, rows.get(call.id))
             failed = stored and stored.record.says_no_money_moved and stored.record.updated > call.started
@@ -144,7 +142,7 @@ class Idempotency:
             id=call.id,
             state=CallState.RUNNING,
             route=plan.name,
-            method=request.method,
+            method=call.method,
             created=call.started,
             updated=call.started,
             fingerprint=fingerprint,
@@ -176,15 +174,14 @@ class Idempotency:
         if call.deadlines.defer_by > NEVER:
             call.not_deferred = STORE_UNAVAILABLE
         fails_open = plan.fails_open and (identity.psp_replays if identity.key else identity.psp_key)
-        if not (new.fingerprint or new.same_reference) or (
+        if not new.needs_store or (
             fails_open
             and not rows.get(call.id)
             and self._runtime.settings.store_outage == "send"
             and self._heartbeat.allows_unrecorded(new, call.deadlines.answer_by - call.now())
         ):
-            return lifecycle.on_request(
-                None, new, None, plan, call.deadlines.without_record(), self._runtime.claim(run, call.now())
-            )
+            claim = self._runtime.claim(run, call.now())
+            return lifecycle.on_request(None, new, None, plan, call.deadlines.without_record(), claim)
         # An earlier call under its key, or an identical one, may have paid.
         outcome = Outcome.AMBIGUOUS if new.fingerprint else Outcome.INFRASTRUCTURE
         return Answer(Result.of(outcome, STORE_UNAVAILABLE), call.id, wait=True)

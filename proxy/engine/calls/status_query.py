@@ -4,6 +4,7 @@ from typing import Literal
 
 from proxy.decide import query as queries
 from proxy.decide.classify import classify
+from proxy.decide.deadlines import NEVER
 from proxy.decide.history import Result
 from proxy.decide.steps import Next
 from proxy.decide.view import View
@@ -28,7 +29,7 @@ async def ask(call: Call, step: Next, client: PspClient, heartbeat: Heartbeat) -
         if plan.query.auth:
             request = queries.sign(request, plan.psp.auth[plan.query.auth], call.runtime.token(), call.now())
     except UnusableValue:
-        call.deadlines = call.deadlines.without_asking()
+        call.deadlines = call.deadlines._replace(ask_by=NEVER)
         return
     asked_at = call.now()
 

@@ -6,7 +6,7 @@ from proxy.decide.record import Record, psp_of
 from proxy.engine.records.repository import Stored
 from proxy.engine.runtime import Runtime
 from proxy.model import ACCEPTED, Outcome
-from proxy.store.interface import Commit, Put, Row
+from proxy.store.interface import Put, Row
 
 # With more calls than this under one reference, the list is no longer whole and a query proves nothing.
 _MOST_LISTED = 32
@@ -22,11 +22,10 @@ def joined(row_key: str, row: Row | None, entry: str, ttl: float) -> Put:
 
 
 async def add_outsider(runtime: Runtime, call_id: str, row_key: str, ttl: float) -> None:
-    rows: dict[str, Row | None] | None = {row_key: None} if row_key else None
-    while rows:
-        put, row = joined(row_key, rows[row_key], OUTSIDER + call_id, ttl), rows[row_key]
-        commit = Commit(runtime.version(), {row_key: row and row.version}, [put], durable=True)
-        rows = await runtime.store.commit(psp_of(call_id), commit)
+    if row_key:
+        await runtime.update(
+            psp_of(call_id), row_key, lambda row: joined(row_key, row, OUTSIDER + call_id, ttl)
+        )
 
 
 async def has_rival(

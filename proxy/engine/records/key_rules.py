@@ -10,7 +10,7 @@ from proxy.engine.runtime import Runtime
 from proxy.model import SetupError
 from proxy.settings import Psp, Route, Settings
 from proxy.store.backend import FLEET
-from proxy.store.interface import Commit, Conflict, Put, Row
+from proxy.store.interface import Put, Row
 from proxy.syntax.pattern import parse_endpoint
 
 # Each replica stores its rules again this often.
@@ -89,19 +89,15 @@ class KeyRules:
         runtime, settings, now = self._runtime, self._runtime.settings, self._runtime.now()
         if self._stored[0] is settings and now < self._stored[1]:
             return
-        rows: Conflict | None = {self._row: (await runtime.store.get(FLEET, [self._row]))[0]}
-        while rows:
-            live = _live(row := rows[self._row], now)
+
+        def with_ours(row: Row | None) -> Put:
+            stored = {name: _Rules(*rules) for name, rules in orjson.loads(row.value).items()} if row else {}
+            live = {name: rules for name, rules in stored.items() if now < rules.until}
             if not self.agreed:
                 _check(live, settings)
                 self.removed = sorted(live.keys() - settings.psps.keys())
             live |= _enforced(settings, now + _RENEW_SECONDS)
-            put = Put(self._row, orjson.dumps({name: list(rules) for name, rules in live.items()}))
-            commit = Commit(runtime.version(), {self._row: row and row.version}, [put], durable=True)
-            rows = await runtime.store.commit(FLEET, commit)
+            return Put(self._row, orjson.dumps({name: list(rules) for name, rules in live.items()}))
+
+        await runtime.update(FLEET, self._row, with_ours)
         self.agreed, self._stored = True, (settings, now + _RENEW_SECONDS)
-
-
-def _live(row: Row | None, now: float) -> dict[str, _Rules]:
-    stored = {name: _Rules(*rules) for name, rules in orjson.loads(row.value).items()} if row else {}
-    return {name: rules for name, rules in stored.items() if now < rules.until}

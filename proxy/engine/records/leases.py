@@ -75,10 +75,9 @@ class Leases:
             if lease not in self._held:
                 return False
             sure_until, due = self._sure_until(), self._runtime.now() + self._runtime.settings.lease
+            renewed = lifecycle.renewed(lease.stored.record, due)
             with suppress(StoreDown):
-                if await self._write(
-                    lease, lifecycle.renewed(lease.stored.record, due), False, lease.durable
-                ):
+                if await self._write(lease, renewed, announce=False, durable=lease.durable):
                     lease.sure_until = sure_until
                     return True
                 self.drop(lease)
@@ -98,14 +97,16 @@ class Leases:
         self.drop(lease)
         with suppress(StoreDown, Unreadable):
             async with lease.lock:
-                return await self._write(lease, ended, announce, ended.state is CallState.DEFERRED)
+                return await self._write(
+                    lease, ended, announce=announce, durable=ended.state is CallState.DEFERRED
+                )
         return False
 
     def drop(self, lease: Lease) -> None:
         """Stop renewing, so that the worker takes over once the lease ends."""
         self._held.pop(lease, None)
 
-    async def _write(self, lease: Lease, record: Record, announce: bool, durable: bool) -> bool:
+    async def _write(self, lease: Lease, record: Record, *, announce: bool, durable: bool) -> bool:
         over = lease.stored
         while True:
             written = await self._repository.write(record, over, announce=announce, durable=durable)
@@ -156,7 +157,5 @@ class Leases:
         over = record.state is CallState.DONE or (
             record.state is CallState.DEAD and not (awaited and record.doubt)
         )
-        written = await self._repository.write(
-            record, stored, announce=over and (pending.announce or awaited)
-        )
-        return isinstance(written, Stored)
+        announce = over and (pending.announce or awaited)
+        return isinstance(await self._repository.write(record, stored, announce=announce), Stored)

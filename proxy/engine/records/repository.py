@@ -1,18 +1,19 @@
 """Reads and writes records. Each write names the version that it replaces, which fences a stalled run."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
 from proxy.decide.record import Record, psp_of
 from proxy.engine.records import codec
 from proxy.engine.records.key_rules import KeyRules
-from proxy.engine.records.keyring import Keyring
+from proxy.engine.records.keyring import Keyring, Unreadable
 from proxy.engine.records.names import Names
 from proxy.engine.records.outbox import event_row
 from proxy.engine.records.services import DUE, QUEUE, Services, index_of
 from proxy.engine.runtime import Runtime
-from proxy.model import CallState
+from proxy.model import CallState, Notice
 from proxy.store.continuity import Continuity
 from proxy.store.interface import Commit, Conflict, Put, Row, Score, StoreDown
 
@@ -40,6 +41,19 @@ class Repository:
     async def read(self, call_id: str) -> Stored | None:
         [row] = await self._store.get(psp_of(call_id), [call_id])
         return Stored.of(call_id, row)
+
+    async def read_many(self, ids: Sequence[str]) -> list[Stored]:
+        """In order. One that cannot be read is left to the worker to report, and does not hide the rest."""
+        found = {}
+        for psp in dict.fromkeys(map(psp_of, ids)):
+            own = [call_id for call_id in ids if psp_of(call_id) == psp]
+            for call_id, row in zip(own, await self._store.get(psp, own), strict=True):
+                with suppress(Unreadable):
+                    found[call_id] = Stored.of(call_id, row)
+        return [stored for it in dict.fromkeys(ids) if (stored := found.get(it))]
+
+    def report_unreadable(self, call_id: str, error: Unreadable) -> None:
+        self._runtime.emit(Notice("RecordUnreadable", "error", {"call": call_id, "reason": str(error)}))
 
     def unseal(self, record: Record) -> Record:
         return codec.unseal(record, self.keyring)

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from zlib import crc32
 
 from proxy.decide import cards, lifecycle
@@ -56,10 +55,8 @@ class Listing:
     ) -> tuple[list[CallReport], str | None]:
         """Oldest first. `after` is the cursor that the page before returned, even if that page was short."""
         start = _parse_cursor(after) if after else (0.0, "")
-        psps, size = (
-            [self._client(psp).name] if psp else list(self._clients),
-            _FILTERED_BATCH if in_doubt else limit,
-        )
+        psps = [self._client(psp).name] if psp else list(self._clients)
+        size = _FILTERED_BATCH if in_doubt else limit
         records: list[Record] = []
         for _ in range(_MOST_BATCHES):
             lists = (self._entries_after(name, it.value, start, size + 1) for name in psps for it in states)
@@ -96,9 +93,8 @@ class Listing:
         found = await asyncio.gather(*(way(psp, text) for psp in self._clients for way in ways))
         found.append(await self._records([text] if self._is_call_id(text) else []))
         records = {record.id: record for records in found for record in records}
-        return await asyncio.gather(
-            *map(self._report_in_full, sorted(records.values(), key=lambda it: -it.created))
-        )
+        newest_first = sorted(records.values(), key=lambda it: -it.created)
+        return await asyncio.gather(*map(self._report_in_full, newest_first))
 
     async def with_reference(self, psp: str, reference: str) -> list[Record]:
         """In any case of letters. It gives at most 100 open calls, and the latest 100 others."""
@@ -122,7 +118,7 @@ class Listing:
         if not (name := names.reference_of(record)):
             return []
         found = await asyncio.gather(*(names.find(psp, name) for psp in self._clients))
-        others = await self._stored([it for ids in found for it in ids if it != record.id])
+        others = await self._repository.read_many([it for ids in found for it in ids if it != record.id])
         return [it for it in others if names.reference_of(it.record) == name]
 
     def _client(self, psp: str) -> PspClient:
@@ -152,17 +148,7 @@ class Listing:
         return self._client(record.psp).router.plan(record.route, record.policy)
 
     async def _records(self, ids: list[str]) -> list[Record]:
-        return [it.record for it in await self._stored(ids)]
-
-    async def _stored(self, ids: list[str]) -> list[Stored]:
-        records = {}
-        for psp in dict.fromkeys(map(psp_of, ids)):
-            own = [call_id for call_id in ids if psp_of(call_id) == psp]
-            for call_id, row in zip(own, await self._runtime.store.get(psp, own), strict=True):
-                with suppress(Unreadable):  # The worker reports these. One must not hide the rest of a page.
-                    if stored := Stored.of(call_id, row):
-                        records[call_id] = stored
-        return [records[it] for it in dict.fromkeys(ids) if it in records]
+        return [it.record for it in await self._repository.read_many(ids)]
 
     async def reports(self, records: Iterable[Record]) -> list[CallReport]:
         return await asyncio.gather(*map(self._report, records))
@@ -170,9 +156,8 @@ class Listing:
     async def _report_in_full(self, record: Record) -> CallReport:
         """Adds what a person needs in order to act on it."""
         resends = lifecycle.can_resend(lifecycle.at_rest(record, self._runtime.now()))
-        report = await self._report(
-            record, rivals_of(record, await self._same_reference(record) if resends else [])
-        )
+        others = await self._same_reference(record) if resends else []
+        report = await self._report(record, rivals_of(record, others))
         if record.state is not CallState.DONE:
             report.app_is_told = bool(await self._repository.services.outbox_for(record.psp, record.service))
         return report

@@ -1,11 +1,9 @@
 """Shows an operator the calls and events that a service left behind when its last replica went."""
 
-from contextlib import suppress
 from math import ceil, inf
 
 from proxy.decide import lifecycle
-from proxy.engine.records.keyring import Unreadable
-from proxy.engine.records.repository import Repository, Stored
+from proxy.engine.records.repository import Repository
 from proxy.engine.records.services import ANY, DUE, index_of
 from proxy.engine.runtime import Runtime
 from proxy.model import LeftBehind, Notice
@@ -61,9 +59,6 @@ class RollCall:
         store, index, offset = self._runtime.store, index_of(service, DUE), 0
         while ids := [it for it, _ in await store.scan(psp, index, high=since, offset=offset, limit=_BATCH)]:
             offset += len(ids)
-            for call_id, row in zip(ids, await store.get(psp, ids), strict=True):
-                with suppress(Unreadable):
-                    if (stored := Stored.of(call_id, row)) and (
-                        listed := lifecycle.abandoned(stored.record, since)
-                    ):
-                        await self._repository.write(listed, stored)
+            for stored in await self._repository.read_many(ids):
+                if listed := lifecycle.abandoned(stored.record, since):
+                    await self._repository.write(listed, stored)

@@ -12,7 +12,6 @@ from proxy.engine.records.repository import Repository, Stored
 from proxy.engine.records.services import DUE, QUEUE, index_of
 from proxy.engine.runtime import Runtime
 from proxy.engine.traffic.psp_client import PspClient
-from proxy.model import Notice
 from proxy.store.interface import Commit, Score
 
 _IDLE_SECONDS = 0.4
@@ -45,8 +44,8 @@ class Worker:
         while not runtime.draining:
             await runtime.watch.wait(self._client.name)
             before = self._started
-            if runtime.settings.worker:
-                await runtime.attempt(self.run_once)
+            if runtime.settings.worker and self._repository.is_up(self._client.name):
+                await runtime.attempt(self._start_batch)
             if self._started > before and not self._client.gate.is_closed:
                 await asyncio.sleep(_IDLE_SECONDS)
             elif self.running and not self._room():
@@ -54,11 +53,8 @@ class Worker:
             elif self._started == before:
                 await asyncio.sleep(_IDLE_SECONDS * runtime.rng.uniform(0.5, 1.5))
 
-    async def run_once(self) -> int:
-        """Start a batch of what is due, and return how many. Their runs are in `running`."""
-        before, gate = self._started, self._client.gate
-        if not self._repository.is_up(self._client.name):
-            return 0
+    async def _start_batch(self) -> None:
+        gate = self._client.gate
         overdue = iter(await self._due(DUE))
         for _ in range(self._room()):
             if not await self._start_next(overdue):
@@ -73,7 +69,6 @@ class Worker:
             self._passed_over = 0
         elif self._started == started:
             self._passed_over += _CANDIDATES
-        return self._started - before
 
     def _room(self) -> int:
         most = min(_MOST_RUNNING, max(1, self._client.router.psp.connections // 2))
@@ -116,9 +111,7 @@ class Worker:
                     self._started += 1
                     return True
             except Unreadable as error:
-                self._runtime.emit(
-                    Notice("RecordUnreadable", "error", {"call": entry.call_id, "reason": str(error)})
-                )
+                self._repository.report_unreadable(entry.call_id, error)
                 await self._set_aside(entry)
         return False
 
