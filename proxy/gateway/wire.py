@@ -24,19 +24,13 @@ class ExactResponse(web.StreamResponse):
         return not self._closing
 
     async def prepare(self, request: web.BaseRequest) -> None:
-        try:
-            await self._write(request)
-        finally:
-            # aiohttp keeps a connection's last response for as long as the connection stays open.
-            del self._reply
-
-    async def _write(self, request: web.BaseRequest) -> None:
+        reply = self._reply
+        del self._reply  # aiohttp keeps a connection's last response for as long as the connection is open.
         if (transport := request.transport) is None or transport.is_closing():
             raise ConnectionResetError
         self._closing = self._closing or not request.keep_alive
-        reply = self._reply
         bodiless = request.method == "HEAD" or reply.status in _NO_BODY
-        head, body = self._head(bodiless, request.version < (1, 1)), b"" if bodiless else reply.body
+        head, body = self._head(reply, bodiless, request.version < (1, 1)), b"" if bodiless else reply.body
         if len(body) <= _SMALL_BODY:
             transport.write(head + body)
         else:
@@ -51,8 +45,7 @@ class ExactResponse(web.StreamResponse):
     async def write_eof(self, data: bytes = b"") -> None:
         """`prepare` wrote it all."""
 
-    def _head(self, bodiless: bool, http_10: bool) -> bytes:
-        reply = self._reply
+    def _head(self, reply: Reply, bodiless: bool, http_10: bool) -> bytes:
         lines = [b"HTTP/1.1 %d %b\r\n" % (reply.status, reply.reason or _PHRASES.get(reply.status, b""))]
         has_length = bodiless
         for header in reply.headers:
