@@ -32,6 +32,7 @@ MAX_NAMESPACE = 512
 _XML_SLICE = 32 * 1024
 
 _BOM = b"\xef\xbb\xbf"
+_NOT_MARKS = bytes(byte for byte in range(256) if byte not in b",[{<")
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _EITHER_HEADER = zlib.MAX_WBITS | 32  # With this, zlib accepts both gzip and deflate framing.
 
@@ -61,7 +62,7 @@ def inflate(body: bytes, content_encoding: str) -> bytes | None:
 def parse(body: bytes, content_type: str) -> Any:
     """PSPs and SDKs mislabel JSON and XML, so the first byte decides. A form must say that it is one."""
     body = body.removeprefix(_BOM).lstrip()
-    if len(body) > MAX_MARKS and len(body) - len(body.translate(None, b",[{<")) > MAX_MARKS:
+    if len(body) > MAX_MARKS and len(body.translate(None, _NOT_MARKS)) > MAX_MARKS:
         return None
     if body.startswith((b"{", b"[")):
         return load_json(body)
