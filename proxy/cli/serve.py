@@ -1,24 +1,25 @@
 """`psp-proxy serve`: one replica, until it is told to stop."""
 
 import asyncio
-import gc
 import signal
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import uvloop
 
-from proxy.app import App
+from proxy.cli import tuning
 from proxy.cli.options import config_option
 from proxy.loader import ConfigError, load
 from proxy.loader.watch import Watcher
 from proxy.model import Notice, SetupError
 from proxy.settings import Settings
 
+if TYPE_CHECKING:
+    from proxy.app import App
+
 _WATCH_SECONDS = 1.0
-# A call leaves next to no cycles, so the default of a collection every 700 objects is all cost.
-_GC_THRESHOLD = 20_000
 
 
 @click.command()
@@ -33,12 +34,14 @@ def serve(path: Path) -> None:
 
 
 async def _serve(settings: Settings, path: Path, watcher: Watcher) -> None:
+    tuning.import_aiohttp_server()
+    from proxy.app import App
+
     loop, stop, hangup = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, hangup)):
         loop.add_signal_handler(number, event.set)
     async with App(settings) as app:
-        gc.freeze()
-        gc.set_threshold(_GC_THRESHOLD)
+        tuning.tune_memory()
         reloading = asyncio.create_task(_keep_reloading(app, path, watcher, hangup))
         await stop.wait()
         reloading.cancel()
@@ -48,7 +51,7 @@ async def _serve(settings: Settings, path: Path, watcher: Watcher) -> None:
         await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
 
 
-async def _keep_reloading(app: App, path: Path, watcher: Watcher, hangup: asyncio.Event) -> None:
+async def _keep_reloading(app: "App", path: Path, watcher: Watcher, hangup: asyncio.Event) -> None:
     while True:
         with suppress(TimeoutError):
             await asyncio.wait_for(hangup.wait(), _WATCH_SECONDS)

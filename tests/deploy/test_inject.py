@@ -348,5 +348,5 @@ def test_the_injected_pod_pays_once_and_leaves_no_heartbeat(tmp_path, config, sa
 
 
 def test_serve_imports_none_of_it():
-    code = "import sys, proxy.cli.serve; print(*sys.modules)"
+    code = "import sys, proxy.app, proxy.cli.serve; print(*sys.modules)"
     assert not {"proxy.kubernetes", "proxy.cli.inject"} & set(run(sys.executable, "-c", code).split())
