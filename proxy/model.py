@@ -133,6 +133,7 @@ class Step:
     code: str | None = None  # A wait gives its cause here, such as backoff or breaker.
     status: int | None = None
     why: str = ""
+    in_doubt: bool = False  # The PSP may have acted on this send, whatever `outcome` its reply has.
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ import orjson
 from aiohttp import web
 
 from proxy.engine.traffic.symptoms import Symptom
-from proxy.model import CallReport, HeldScope, Outcome, PspReport, StoreGap
+from proxy.model import CallReport, HeldScope, Outcome, PspReport, Step, StoreGap
 
 # All of a CallReport but `response`, which is the PSP's own text and is for the app alone.
 CALL_FIELDS = (
@@ -41,6 +41,7 @@ CALL_FIELDS = (
     "app_is_told",
     "version",
 )
+_STEP_FIELDS = ("at", "action", "seconds", "code", "status", "why")
 UNCONFIRMED = "The store did not confirm. The action may still take effect, so look first."
 _MONEY = {Outcome.SUCCESS: "moved", Outcome.PENDING: "pending"}
 _WRONGLY_CLEARED = "Otherwise an app may be told that no money moved when it did."
@@ -83,9 +84,15 @@ def money_of(call: CallReport) -> str:
     return _MONEY.get(call.outcome, "none") if call.outcome else "none"
 
 
+def _step_json(step: Step) -> dict[str, Any]:
+    """A person must not read a 500 as a failure, since the PSP may have charged before it."""
+    fields = {name: getattr(step, name) for name in _STEP_FIELDS}
+    return fields | {"outcome": Outcome.AMBIGUOUS if step.in_doubt else step.outcome}
+
+
 def call_json(call: CallReport) -> dict[str, Any]:
     fields = {name: getattr(call, name) for name in CALL_FIELDS}
-    return fields | {"money": money_of(call), "steps": call.steps}
+    return fields | {"money": money_of(call), "steps": list(map(_step_json, call.steps))}
 
 
 def _held_json(held: HeldScope) -> dict[str, Any]:

@@ -58,9 +58,8 @@ class History:
         self.sends, self.attempts, self.asks = self.sends + 1, self.attempts + 1, 0
         self.last_sent, self.none_found = now, False
         status = result.reply.status if result.reply else None
-        self.steps.append(
-            Step(began, "send", now - began, verdict.outcome, verdict.code, status, verdict.why)
-        )
+        facts = verdict.outcome, verdict.code, status, verdict.why, verdict.doubt
+        self.steps.append(Step(began, "send", now - began, *facts))
         self._heed(verdict, now)
         if doubt and guarded and (verdict.doubt or verdict.outcome is Outcome.DECLINE):
             doubt = doubt._replace(resent=True)
@@ -89,9 +88,8 @@ class History:
         """The last attempt's reply came after its timeout."""
         if self.clears_doubt((verdict := result.verdict).outcome) and result.reply:
             self.learned(result)
-            self.steps.append(
-                Step(now, "late_reply", 0.0, verdict.outcome, verdict.code, result.reply.status)
-            )
+            step = Step(now, "late_reply", 0.0, verdict.outcome, verdict.code, result.reply.status)
+            self.steps.append(step)
         else:
             self._ends_key(result)
 

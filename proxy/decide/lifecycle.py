@@ -31,6 +31,8 @@ UNKNOWN, DEAD = CallState.UNKNOWN, CallState.DEAD
 
 # A timed-out attempt's reply is listened for this much longer. Card networks give up sooner.
 LATE_REPLY_SECONDS = 60.0
+# A call of which nothing more can be learned waits only for its SDK's retries, so that all make one event.
+_SDK_RETRY_SECONDS = 5.0
 # A dead letter keeps its first steps, which say how the trouble began, and its latest.
 _FIRST_STEPS, _LAST_STEPS = 20, 40
 # The worker waits at least and at most this long to try again when our own gate held it back.
@@ -59,7 +61,7 @@ class Forward(NamedTuple):
 
     deadlines: Deadlines
     outcome: Outcome  # The caller is told this unless the PSP gives its word.
-    flagged: Record | None = None  # Store this first. It differs only in `key_may_have_paid`.
+    flagged: Record | None = None  # Store this first, since the send may pay.
     kept: Result | None = None  # The record's own reply stands in if the PSP cannot replay it just now.
 
 
@@ -200,20 +202,28 @@ def _on_changed_request(
     if keys and same_key and (same_payment or keys.refuses_changed_body) and not windowed:
         if stored.is_leased(now):
             return Answer(Result.of(Outcome.AMBIGUOUS, "in_progress"), new.id, wait=True)
-        # The PSP can judge only a key that it may have seen.
-        seen = stored.is_final or stored.doubt or any(step.status for step in stored.steps)
-        if stored.state is not RUNNING and seen:
-            known = stored.key_may_have_paid or stored.outcome in ACCEPTED
-            return Forward(
-                deadlines.forwarding(until), Outcome.AMBIGUOUS, None if known else _flagged(stored)
-            )
+        if stored.state is not RUNNING and _was_sent(stored):
+            return Forward(deadlines.forwarding(until), Outcome.AMBIGUOUS, _flagged(stored, deadlines))
     # A definite failure would say that no money has moved under this key, or ever will.
     outcome = Outcome.PERMANENT if stored.is_final and not stored.may_have_paid else Outcome.AMBIGUOUS
     return Answer(Result.of(outcome, "key_reused" if same_account else "credentials_changed"), new.id)
 
 
-def _flagged(stored: Record) -> Record:
+def _was_sent(stored: Record) -> bool:
+    """The PSP can judge only a key that it was sent. Doubt alone may come of a run that sent nothing."""
+    sends = (step for step in stored.steps if step.action == "send")
+    return stored.is_final or any(it.status or it.outcome is Outcome.AMBIGUOUS for it in sends)
+
+
+def _flagged(stored: Record, deadlines: Deadlines) -> Record | None:
+    """None if the record already says all that a send of the changed request could add."""
+    if stored.is_final and stored.may_have_paid:
+        return None
     record = stored._replace(key_may_have_paid=True, owner="")
+    if not stored.is_final:
+        # A person's check at the PSP holds neither across this send nor while it may be under way.
+        doubt = _with_unheard_send(stored, deadlines.answer_by)
+        record = record._replace(doubt=doubt, attempts=stored.attempts + 1)
     return record._replace(outcome=record.outcome and _allowing_for_key(record, record.outcome))
 
 
@@ -350,7 +360,9 @@ def _give_up_at(record: Record, doubt: Doubt, plan: ResolvedRoute) -> float:
     """When an unknown call becomes a dead letter. With no query, only its caller or a late reply can help."""
     if record.can_ask and plan.query:
         return doubt.raised + (plan.query.absent_after or 0.0) + plan.psp.ask_for
-    return doubt.raised + min(plan.psp.ask_for, LATE_REPLY_SECONDS)
+    reply_may_come = doubt.last_attempt_ended > doubt.raised or doubt.lost_runs
+    may_learn = reply_may_come or record.deduplicated_until or record.guarded
+    return doubt.raised + min(plan.psp.ask_for, LATE_REPLY_SECONDS if may_learn else _SDK_RETRY_SECONDS)
 
 
 # A run has no further step.
@@ -509,7 +521,9 @@ def on_late_end(stored: Record | None, ended: Record, run: str) -> Record | None
     knows_all = (
         stored.sender == run and ended.state in (DONE, DEAD) and not (ended.doubt or stored.key_may_have_paid)
     )
-    if stored.is_final or not (paid or knows_all):
+    # Some caller may have had a 202 for the stored call, and is owed a result or a dead letter.
+    drops_deferral = stored.deferred_until and not (ended.deferred_until or ended.is_final)
+    if stored.is_final or drops_deferral or not (paid or knows_all):
         return _without_run(stored, run, ended) if clears_its_share(stored, ended, run) else None
     until = min(stored.deduplicated_until or 0, ended.deduplicated_until or 0) or None
     return ended if stored.frees_key else ended._replace(deduplicated_until=until)

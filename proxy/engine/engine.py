@@ -25,6 +25,7 @@ from proxy.engine.traffic.psp_client import Connect, PspClient
 from proxy.engine.upkeep import Upkeep
 from proxy.model import Answer, Emit, PspReport, Request, SetupError
 from proxy.settings import Psp, Settings
+from proxy.store.clean_marker import FileMarker
 from proxy.store.interface import Store, StoreDown
 
 _COUNT_SECONDS = 1.0
@@ -46,7 +47,8 @@ class Engine:
         sources: Sources | None = None,
     ) -> None:
         self.store, self._connect = store, connect
-        runtime = self._runtime = Runtime(settings, store, emit, sources or Sources())
+        sources = sources or Sources(marker=FileMarker(settings.state_dir))
+        runtime = self._runtime = Runtime(settings, store, emit, sources)
         self.now: Callable[[], float] = runtime.now
         repository = self._repository = Repository(runtime, Keyring(secret_keys, runtime.entropy))
         self._leases = Leases(runtime, repository, self._vouched)

@@ -13,6 +13,7 @@ from proxy.decide.lifecycle import Claim
 from proxy.engine.watch import Watch
 from proxy.model import Emit, Notice
 from proxy.settings import Settings
+from proxy.store.clean_marker import CleanMarker
 from proxy.store.interface import VERSION_SIZE, Commit, Conflict, Put, Row, Store, StoreDown
 
 Job = Callable[[], Awaitable[object]]
@@ -25,13 +26,14 @@ CLOCK_STEP = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Sources:
-    """Time and chance. A simulation supplies its own."""
+    """Time, chance and the host. A simulation supplies its own."""
 
     monotonic: Callable[[], float] = time.monotonic
     wall: Callable[[], float] = time.time
     entropy: Callable[[int], bytes] = os.urandom
     rng: Random = field(default_factory=Random)
     host: str = field(default_factory=socket.gethostname)
+    marker: CleanMarker | None = None
 
 
 class Runtime:
@@ -40,7 +42,7 @@ class Runtime:
         self.entropy, self.rng = sources.entropy, sources.rng
         self.replica = self.token()
         self.closing_at = inf  # A shutdown that has begun cuts calls off then.
-        self.host = sources.host
+        self.host, self.marker = sources.host, sources.marker
         self.steady_since = inf  # The store's clock may have stepped at any time before this.
         self.monotonic = sources.monotonic
         self.offset = sources.wall() - sources.monotonic()

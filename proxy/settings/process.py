@@ -164,7 +164,7 @@ class Settings(Model):
     )
     """The fleet's store. Left out, one replica runs on a SQLite file in `state_dir`."""
     state_dir: Path = Path("state")
-    """Holds the SQLite file and the generated secret key."""
+    """Holds the SQLite file, the generated secret key, and a marker that spares a killed replica its gap."""
     secret_key: Annotated[
         tuple[Annotated[SecretStr, _at_least(32)], ...], BeforeValidator(listed), OneOrMoreStrings
     ] = ()

@@ -55,7 +55,8 @@ class Idempotency(Model):
     """The PSP refuses a known idempotency key with another body, so such a call is passed on for the PSP's
     own error."""
     forgets_after_error: bool = False
-    """The PSP may forget an idempotency key after a 5xx. Nothing is then resent under it."""
+    """The PSP may forget an idempotency key once it has answered it with a 5xx. Nothing is resent under the
+    key after such a reply. A reply that never arrives is not taken for one."""
 
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:
@@ -176,6 +177,9 @@ class Route(Model):
     key: RequestPath | None = None
     """The payment's idempotency key, such as an order id, in place of any header. It is for SDKs that make a
     new key on each try."""
+    unique_key: bool = False
+    """The PSP refuses a `key` that the merchant has used before, and no rule reads that as a decline. Calls
+    with other credentials may then use the same `key`, as other merchants do."""
     key_scope: Name | None = None
     """The route's earlier name. With `key` or `per_route`, a renamed route needs it to recognise retries of
     earlier payments."""
@@ -225,6 +229,8 @@ class Route(Model):
             self.payment or self.status_query or self.key or self.duplicate_window or self.every_guard
         ):
             raise ValueError("a `safe` route is resent freely, so it cannot also be treated as a payment")
+        if self.unique_key and not self.key:
+            raise InvalidKey("unique_key", message="it needs `key`, the value that the PSP checks")
         if not self.record and (self.key or self.duplicate_window):
             raise ValueError("`key` and `duplicate_window` need a record; remove `record: false`")
         if self.every_guard - {"once", "duplicate_check"} and not self.status_query:

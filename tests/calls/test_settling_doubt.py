@@ -227,3 +227,17 @@ async def test_a_found_payment_proves_nothing_once_its_rivals_may_be_forgotten(
         for number in range(33):
             await client.pay(proxy.url(KEYLESS), "a", key=f"invalid-{number}")
     assert (await client.pay(proxy.url(KEYLESS), "a", key="lost")).outcome == "AmbiguousTimeout"
+
+
+async def test_a_call_of_which_nothing_more_can_be_learned_soon_goes_to_a_person(
+    sandbox, client, start_app, monkeypatch
+):
+    monkeypatch.setattr("proxy.decide.lifecycle._SDK_RETRY_SECONDS", 0.1)
+    proxy = await start_app(config(sandbox, status_query=False, retry={"attempts": 1}))
+    sandbox.faults.script("500_after", "500_after")
+    deduplicated, blind = [await client.pay(proxy.url(it), it, key=it) for it in (KEYED, KEYLESS)]
+    await reaches(client, proxy, blind.call, "dead")
+    assert (await status(client, proxy, deduplicated.call))["state"] == "unknown"
+    [step] = (await client.get(proxy.admin_url(f"/api/calls/{blind.call}"))).json["steps"]
+    assert (step["status"], step["outcome"]) == (500, "AmbiguousTimeout")
+    assert (await proxy.metrics())("attempts_total", outcome="InfrastructureError") == 2

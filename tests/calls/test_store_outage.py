@@ -4,7 +4,9 @@ import asyncio
 
 import pytest
 
+from proxy.engine.records.heartbeat import PROMISE_SECONDS
 from proxy.sandbox import Fault
+from proxy.store.clean_marker import FileMarker
 from tests.calls.common import KEYED, KEYLESS, config, hanging_up, reaches, status
 from tests.support.polling import eventually
 from tests.support.redis_server import RedisServer
@@ -105,6 +107,58 @@ async def test_a_replica_that_is_killed_while_it_drains_leaves_no_gap(
     paying.cancel()
     replica.kill()
     await gives_definite_failures(client, await start_app(config(sandbox, on(redis.port))))
+
+
+@pytest.mark.parametrize("store", ["sqlite", "redis"])
+async def test_a_killed_replica_that_starts_again_leaves_no_gap(sandbox, client, start_replica, redis, store):
+    replica = start_replica(config(sandbox, on(redis.port) if store == "redis" else {}))
+    assert (await client.pay(replica.url(KEYED), "a", key="k")).outcome == "Success"
+    replica.restart()
+    await asyncio.sleep(PROMISE_SECONDS)
+    assert (await client.pay(replica.url(KEYED), "x", key="x", amount="x")).outcome == "PermanentError"
+
+
+async def test_a_killed_replica_that_sent_without_a_record_leaves_a_gap_though_it_starts_again(
+    sandbox, client, start_replica, redis
+):
+    replica = start_replica(config(sandbox, on(redis.port), retry={"attempts": 1}))
+    redis.pause()
+    await client.pay(replica.url(KEYED), "first", key="first")
+    assert (await client.pay(replica.url(KEYED), "a", key="k")).outcome == "Success"
+    await asyncio.to_thread(replica.kill)
+    redis.resume()
+    await asyncio.to_thread(replica.start)
+    sandbox.faults.script("maintenance")
+    assert (await client.pay(replica.url(KEYED), "a", key="k")).outcome == "AmbiguousTimeout"
+
+
+async def test_only_the_marker_of_a_replica_that_has_ended_counts(tmp_path):
+    running = FileMarker(tmp_path)
+    running.place("host/name/1")
+    [path] = await eventually(lambda: list(tmp_path.glob("clean/host*")))
+    assert FileMarker(tmp_path).left_behind == []
+    path.with_name("ended").touch()
+    assert FileMarker(tmp_path).left_behind == ["ended"]
+    await eventually(running.remove)
+    assert not path.exists()
+
+
+async def test_a_marker_that_cannot_be_made_stops_no_payment_and_one_that_cannot_be_removed_does(tmp_path):
+    (tmp_path / "file").touch()
+    unwritable = FileMarker(tmp_path / "file")
+    unwritable.place("heartbeat")
+    await eventually(unwritable.remove)
+
+    stuck, path = FileMarker(tmp_path), tmp_path / "clean/heartbeat"
+    stuck.place("heartbeat")
+    await eventually(path.exists)
+    path.unlink()
+    path.mkdir()
+    for _ in range(5):
+        assert not stuck.remove()
+        await asyncio.sleep(0.01)
+    path.rmdir()
+    await eventually(stuck.remove)
 
 
 async def test_a_vanished_replica_leaves_doubt_until_an_operator_clears_it(

@@ -24,13 +24,14 @@ from proxy.decide.record import Doubt, Record, Secrets
 from proxy.decide.routing import Router
 from proxy.decide.steps import ANSWER, Next
 from proxy.loader import load_mapping
-from proxy.model import Outcome, Reply, Request, Source, Verdict
+from proxy.model import Outcome, Reply, Request, Source, Step, Verdict
 from proxy.sandbox import acme_config
 
 NOW, LEASE = 1000.0, 10.0
 CLAIM = Claim("run", NOW, LEASE, steady_since=0.0)
 LIVE = Deadlines(NOW + 60, NOW + 54, NOW + 54, NOW + 3600, NOW + 500)
 DOUBT = Doubt(900.0, 900.0, first_sent=890.0)
+LOST = (Step(890.0, "send", outcome=Outcome.AMBIGUOUS),)
 REQUEST, REPLY = Request("POST", "/payments", [], b"{}"), Reply(200, [], b"{}")
 NEW = Record(
     "acme-1", RUNNING, "payment", "POST", NOW, NOW, "bytes", psp_key="k", deduplicated_until=NOW + 500
@@ -97,9 +98,10 @@ def in_words(decision):
         (stored(DONE, Outcome.SUCCESS, fingerprint="other"), "AmbiguousTimeout key_reused"),
         (stored(DONE, Outcome.DECLINE, fingerprint="other"), "PermanentError key_reused"),
         (stored(DONE, Outcome.SUCCESS, credentials="other"), "forward"),
-        (stored(UNKNOWN, doubt=DOUBT, credentials="other"), "forward, flagged"),
+        (stored(UNKNOWN, doubt=DOUBT, credentials="other", steps=LOST), "forward, flagged"),
+        (stored(UNKNOWN, doubt=DOUBT, credentials="other"), "AmbiguousTimeout credentials_changed"),
         (
-            stored(UNKNOWN, doubt=DOUBT, credentials="other", route="refund"),
+            stored(UNKNOWN, doubt=DOUBT, credentials="other", route="refund", steps=LOST),
             "AmbiguousTimeout credentials_changed",
         ),
         (

@@ -61,7 +61,7 @@ class Call:
             body |= {"source": "token", "token": token}
         if change == "note":
             body["note"] = "again"
-        if route == config.ORDERS:
+        if route in config.NAMED_BY_ORDER:
             body["order"] = payment.name
             headers.append((b"Idempotency-Key", b"try-%d" % self.number))
         elif payment.keyed:
@@ -99,7 +99,7 @@ def draw_payments(rng, route):
             continue
         # Some share a reference and an amount, so that a status query cannot tell them apart.
         reference = last.reference if last and rng.random() < 0.6 else f"ref-{number}"
-        keyed = route == config.ORDERS or rng.random() < (0.2 if route == config.WINDOWED else 0.85)
+        keyed = route in config.NAMED_BY_ORDER or rng.random() < (0.2 if route == config.WINDOWED else 0.85)
         payments.append(Payment(f"payment-{number}", reference, keyed, rng.random() < 0.35))
     return payments
 

@@ -23,8 +23,11 @@ BLIND = "blind"  # It has nothing.
 WINDOWED = "windowed"  # The proxy refuses an identical write.
 CAPTURE = "capture"  # The change can be made only once.
 TOKEN = "token"  # The payment uses up a one-time token, unless it is made with a stored card.
+REFERENCE = "reference"  # The PSP refuses an order that the same account has sent before.
 CHECKED = "checked"  # The PSP refuses a like request for GUARD_WINDOW.
 IDEMPOTENT = (KEYED, ORDERS, FORGETFUL)
+GUARDED = (CAPTURE, TOKEN, REFERENCE, CHECKED)
+NAMED_BY_ORDER = (ORDERS, REFERENCE)
 
 
 class Variant(NamedTuple):
@@ -45,22 +48,8 @@ class Variant(NamedTuple):
 
     @classmethod
     def draw(cls, rng):
-        route = rng.choice(
-            (
-                KEYED,
-                KEYED,
-                KEYED,
-                ORDERS,
-                FORGETFUL,
-                QUERIED,
-                QUERIED,
-                BLIND,
-                WINDOWED,
-                CAPTURE,
-                TOKEN,
-                CHECKED,
-            )
-        )
+        route = rng.choice((KEYED, KEYED, *IDEMPOTENT, QUERIED, QUERIED, BLIND, WINDOWED, *GUARDED))
+        refusals = (400, 409) if route == REFERENCE else (400, 402, 409)
         keep, idempotent = rng.choice((DAY, DAY, SHORT_KEEP)), route in IDEMPOTENT
         queries = {
             QUERIED: ("proves absence",),
@@ -71,7 +60,7 @@ class Variant(NamedTuple):
             route,
             rng.choice((keep, keep, SHORT_RETENTION)) if idempotent else DAY,
             idempotent and rng.random() < 0.5,
-            rng.choice((400, 402, 409)) if route in (CAPTURE, TOKEN, CHECKED) else 409,
+            rng.choice(refusals) if route in GUARDED else 409,
             keep,
             rng.choice(queries.get(route, (None, "finds", "proves absence"))),
             *rng.choice(_EFFORTS),
@@ -140,6 +129,7 @@ def _routes(variant):
         WINDOWED: {"duplicate_window": "1h"},
         CAPTURE: {"guard": "once"},
         TOKEN: {"guard": "once", "when": {"body": {"source": "token"}}},
+        REFERENCE: {"guard": "once", "key": "request.body.order", "unique_key": True},
         CHECKED: {"guard": f"{GUARD_WINDOW}s"},
     }.get(variant.route, {})
     if variant.renamed == "key":

@@ -91,6 +91,8 @@ class Record(NamedTuple):
     outcome: Outcome | None
     code: str | None
     in_doubt: bool
+    sender: str
+    sending: bool
 
     def __str__(self):
         facts = (self.state, self.outcome, self.code, self.in_doubt and "in doubt")
@@ -99,7 +101,8 @@ class Record(NamedTuple):
 
 def read_record(call_id, value):
     record = codec.decode(call_id, value)
-    return Record(call_id, record.state, record.outcome, record.code, record.doubt is not None)
+    facts = record.state, record.outcome, record.code, record.doubt is not None
+    return Record(call_id, *facts, record.sender, record.may_be_sending)
 
 
 def read_event(commit):

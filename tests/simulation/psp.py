@@ -142,6 +142,8 @@ class Psp:
         route, token = self._kind.route, send.body.get("token")
         if route == config.TOKEN:
             return token is not None and earlier.body.get("token") == token
+        if route == config.REFERENCE:
+            return earlier.call.payment is send.call.payment and bool(earlier.pending or earlier.state)
         if earlier.account != send.account or not (earlier.pending or earlier.state == "paid"):
             return False
         if route == config.CHECKED:

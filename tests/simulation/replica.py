@@ -23,8 +23,31 @@ class _Loop(Loop):
         return task
 
 
+class _Marker:
+    """The disk is a list of heartbeats. Each replica on it starts after the one before has ended."""
+
+    def __init__(self, disk, loop):
+        self._disk, self._loop, self.left_behind = disk, loop, list(disk)
+        self._placed, self._gone_at = None, 0.0
+
+    def place(self, heartbeat):
+        if not self._placed:
+            self._disk.append(heartbeat)
+            self._placed = heartbeat
+
+    def remove(self):
+        if self._placed:
+            self._disk.remove(self._placed)
+            self._placed, self._gone_at = None, self._loop.time() + 0.01
+        return self._loop.time() >= self._gone_at
+
+    def forget(self, heartbeat):
+        self.left_behind.remove(heartbeat)
+        self._disk.remove(heartbeat)
+
+
 class Replica:
-    def __init__(self, world, name):
+    def __init__(self, world, name, disk):
         self.world, self.name, self.loop = world, name, _Loop(world.clock)
         self.variant = world.deployed
         self.starting, self.stopping, self.dead = True, False, False
@@ -36,7 +59,9 @@ class Replica:
         secrets = rng.choice(world.secrets)
         world.log(self, "starts, with its clock off by {:.1f} s and secret {}", skew, secrets[0][-1])
         own = Random(rng.random())
-        sources = Sources(self.loop.time, lambda: clock.unix() + skew, own.randbytes, own, name)
+        self.disk = disk
+        marker = _Marker(disk, self.loop)
+        sources = Sources(self.loop.time, lambda: clock.unix() + skew, own.randbytes, own, name, marker)
         settings = config.settings(self.variant)
         self.engine = Engine(
             settings, store.connect(self), lambda _: Sender(self), self.emit, secrets, sources

@@ -308,3 +308,54 @@ def test_a_running_call_that_a_roll_call_listed_leaves_the_list_when_it_ends():
         await scene.until(lambda: call.answer)
 
     play(script, KEYED)
+
+
+def test_an_ending_that_takes_back_a_deferral_leaves_the_dead_letter_of_another_callers_202():
+    async def script(scene, first, second):
+        scene.call(payment := scene.payment(may_defer=True), first, "429 for 5 s")
+        await scene.until(lambda: scene.psp.sends)
+        scene.store_faults = [None, "reply lost"]  # It counts the queue, and then joins it.
+        await scene.until(lambda: scene.writes[-1].record.state is CallState.DEFERRED)
+        first.pause(20)
+        assert (await scene.answer(payment, second)).outcome is None
+        scene.step_clock(30)
+
+    assert play(script, config.BLIND).writes[-1].record.state is CallState.DEAD
+
+
+@pytest.mark.parametrize("looks", ["before it", "while it is under way"])
+def test_not_charged_is_refused_across_a_second_changed_request(looks):
+    async def script(scene, first, second):
+        async def at_second(request):
+            await scene.until((task := second.loop.create_task(request)).done)
+            return task.result()
+
+        operator, payment = second.engine.operator, scene.payment()
+        unknown = await scene.answer(payment, first, *["request lost"] * 3)
+        await scene.answer(payment, first, "400", change="note")
+        await asyncio.sleep(6)
+        seen = await at_second(operator.get(unknown.call))
+        changed = scene.call(payment, first, "503", change="note")
+        if looks == "before it":
+            await changed.over
+            await asyncio.sleep(6)
+        else:
+            await scene.until(lambda: scene.psp.sends[-1].call is changed)
+            seen = await at_second(operator.get(unknown.call))
+        with pytest.raises(inside.Refused):
+            await at_second(operator.resolve(unknown.call, "operator", charged=False, version=seen.version))
+
+    play(script, KEYED, when_open="wait", deadline=5.0)
+
+
+@pytest.mark.parametrize("query", [None, "finds"])
+def test_a_changed_request_does_not_lock_a_key_whose_only_run_lost_its_lease_unsent(query):
+    async def script(scene, first, second):
+        scene.call(payment := scene.payment(), first)
+        await scene.until(lambda: scene.writes)
+        first.pause(20)
+        await scene.until(lambda: scene.writes[-1].record.state is CallState.DEAD)
+        scene.call(payment, second, change="credentials").leave("hangs up")
+
+    scene = play(script, KEYED, retention=config.SHORT_KEEP, query=query)
+    assert scene.calls[-1].answer.outcome is Outcome.SUCCESS

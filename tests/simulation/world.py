@@ -126,23 +126,48 @@ class World:
         )
 
     def _must_be_payable(self, payment):
-        """Nothing like it was ever sent, and nothing that knew so has vanished."""
-        calls = [call for call in self.calls if call.payment.reference == payment.reference]
-        return not any(send.call in calls for send in self.psp.sends) and not any(
-            write.lost or write.replica.lost_memory for write in self.writes
-        )
+        """Nothing like it was ever sent."""
+        return not any(send.call.payment.reference == payment.reference for send in self.psp.sends)
 
     async def _pay_at_last(self, payment):
         self.seen.add("never sent")
         for _ in range(_LAST_TRIES):
             call = Call(self, payment, await self.some_replica())
             await call.over
-            if not call.answer or call.answer.outcome in (None, *FINAL_OUTCOMES):
+            sent = any(send.call is call for send in self.psp.sends)
+            if sent or not call.answer or call.answer.outcome is None:
                 return
-            if call.answer.code in ("key_reused", "credentials_changed"):
+            changed = call.answer.code in ("key_reused", "credentials_changed")
+            if self._is_forgotten(call.answer.call) and (changed or not self._psp_can_tell(payment)):
+                await act(self, call.answer.call, "resolve")
+            elif self._is_forgotten(call.answer.call) and call.answer.code == "possible_duplicate":
+                await act(self, call.answer.call, "retry")  # No caller can take up a call that has no key.
+            elif changed:
                 await act(self, call.answer.call, "cancel")  # A dead letter with another request has the key.
             await asyncio.sleep(1.5)
         self.unpayable.append(payment)
+
+    def _is_forgotten(self, call_id):
+        """The store says that a send may have begun, and all that knew better has gone.
+
+        No proxy can tell that from a lost request. It takes a run whose replica died before it had stored an
+        ending, or an ending that a failover undid.
+        """
+        writes = [it for it in self.writes if it.id == call_id]
+        ended = {it.record.sender for it in writes if not (it.record.sending or it.record.in_doubt)}
+        return any(
+            (it.lost and not it.record.sending)
+            or (it.record.sending and it.replica.lost_memory and it.record.sender not in ended)
+            for it in writes
+        )
+
+    def _psp_can_tell(self, payment):
+        """A resend of it is safe, or a status query can make it so."""
+        route, retention, query = self.variant.route, self.variant.retention, self.variant.query
+        same_bytes = not any(call.change for call in self.calls if call.payment.name == payment.name)
+        deduplicated = route in (config.KEYED, config.ORDERS) and retention == config.DAY
+        guarded = route in (config.CAPTURE, config.TOKEN, config.REFERENCE) and same_bytes
+        return query == "proves absence" or deduplicated or guarded
 
     def records(self):
         return {write.id: write.record for write in self.writes if not write.lost}
@@ -274,13 +299,14 @@ class World:
         self.log("psp", "is down for {:.2f} s", seconds)
         self.psp.down_until = self.clock.now + seconds
 
-    def add_replica(self):
+    def add_replica(self, disk=None):
         self._lives += 1
-        self.replicas.append(Replica(self, f"r{self._lives}"))
+        self.replicas.append(Replica(self, f"r{self._lives}", [] if disk is None else disk))
 
     def replace(self, replica):
         self.replicas.remove(replica)
-        self.loop.call_later(self.rng.uniform(0.1, 3), self.add_replica)
+        node_lost = self.happens(0.3)
+        self.loop.call_later(self.rng.uniform(0.1, 3), self.add_replica, None if node_lost else replica.disk)
 
     def log(self, who, text, *values):
         if not self.over:

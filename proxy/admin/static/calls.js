@@ -12,7 +12,7 @@ const PAGE_SIZE = 25;
 const ALL = "dead,unknown,deferred";
 const TABS = {
   dead: ["Dead", "The proxy can do no more for a dead letter. Each stays here until a person resolves it."],
-  unknown: ["Unknown", "These may have moved money. The proxy is still finding out."],
+  unknown: ["Unknown", "These may have moved money. Each waits for a status query, a late reply or the app's retry, and becomes a dead letter if none can tell."],
   deferred: ["Deferred", "These were accepted with a 202, and will be sent when the PSP can take them."],
   [ALL]: ["All", "These are the dead, unknown and deferred calls."],
 };

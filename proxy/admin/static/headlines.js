@@ -56,7 +56,7 @@ function headlines({ names, storeDown, troubles, gaps, leftBehind, dead, unknown
         "The proxy can do no more."),
     unknown > 0 &&
       headline("warn", [link(unknown, "unknown"), unknown === 1 ? " has an unknown outcome." : " have unknown outcomes."],
-        "The proxy is still finding out."),
+        "Any that the proxy cannot find out will need a person."),
     !dead && !storeDown && !gaps.length && !leftBehind.length && headline("good", "No payment needs a person."),
   ];
 }

@@ -39,7 +39,9 @@ class Idempotency:
         plan, keyring = call.plan, self._repository.keyring
         call.account = keyring.account_hash(identities.read_name(plan.psp.account, identity.view))
         if identity.key and plan.route.record and plan.psp.mode == "enforce":
-            call.id = f"{plan.psp_name}-{keyring.digest(plan.psp_name, identity.key, size=ID_SIZE)}"
+            # Other credentials may be another merchant's. If they are not, the PSP refuses the key.
+            apart = identities.credentials(plan, identity.view) if _psp_checks_key(call, identity) else []
+            call.id = f"{plan.psp_name}-{keyring.digest(plan.psp_name, identity.key, *apart, size=ID_SIZE)}"
 
     async def begin(self, call: Call, identity: Identity) -> Start | Forward | Answer:
         """A call that starts has its `lease`, or goes without a record because that is safe."""
@@ -114,6 +116,9 @@ class Idempotency:
                 put.append(Put(window_row, call.id.encode(), window + plan.retry.deadline + claim.lease))
             if row := draft.same_reference:
                 put.append(duplicates.joined(row, rows.get(row), call.id, plan.psp.keep))
+            if _psp_checks_key(call, identity):
+                row = duplicates.users_of_key(draft)
+                put.append(duplicates.joined(row, rows.get(row), call.id, plan.psp.keep))
             expect = {it.key: seen.version if (seen := rows.get(it.key)) else None for it in put}
             lease = await self._leases.take(decision.record, stored, durable=durable, expect=expect, put=put)
             if isinstance(lease, Lease):
@@ -185,3 +190,9 @@ class Idempotency:
         # An earlier call under its key, or an identical one, may have paid.
         outcome = Outcome.AMBIGUOUS if new.fingerprint else Outcome.INFRASTRUCTURE
         return Answer(Result.of(outcome, STORE_UNAVAILABLE), call.id, wait=True)
+
+
+def _psp_checks_key(call: Call, identity: Identity) -> bool:
+    """Each set of credentials then has a record of its own under the key, as each `account` would."""
+    route = call.plan.route
+    return route.unique_key and not call.account and bool(identities.read_name(route.key, identity.view))

@@ -1,12 +1,19 @@
-"""Lists the calls that a status query would describe alike, so that none takes another's payment."""
+"""Lists the calls that may be one payment, though each has a record of its own.
+
+Those that a status query would describe alike are listed so that none takes another's payment. Those that
+used a `unique_key` are listed so that none reports a failure where another has paid.
+"""
+
+from contextlib import suppress
 
 import orjson
 
 from proxy.decide.record import Record, psp_of
+from proxy.engine.records.keyring import Unreadable
 from proxy.engine.records.repository import Stored
 from proxy.engine.runtime import Runtime
 from proxy.model import ACCEPTED, Outcome
-from proxy.store.interface import Put, Row
+from proxy.store.interface import Put, Row, StoreDown
 
 # With more calls than this under one reference, the list is no longer whole and a query proves nothing.
 _MOST_LISTED = 32
@@ -26,6 +33,21 @@ async def add_outsider(runtime: Runtime, call_id: str, row_key: str, ttl: float)
         await runtime.update(
             psp_of(call_id), row_key, lambda row: joined(row_key, row, OUTSIDER + call_id, ttl)
         )
+
+
+def users_of_key(record: Record) -> str:
+    return f"users:{record.key_hash}"
+
+
+async def key_has_rival(runtime: Runtime, record: Record) -> bool:
+    """Whether its key may have paid under other credentials, which may be the same merchant's."""
+    with suppress(StoreDown, Unreadable):
+        [row] = await runtime.store.get(record.psp, [users_of_key(record)])
+        listed = orjson.loads(row.value) if row else []
+        others = [other for other in listed if other != record.id]
+        rivals = map(Stored.of, others, await runtime.store.get(record.psp, others))
+        return len(listed) > _MOST_LISTED or any(it and it.record.may_have_paid for it in rivals)
+    return True
 
 
 async def has_rival(

@@ -2,7 +2,8 @@
 
 A heartbeat is a promise: "until this time, I record every payment before I send it". A replica that must send
 without a record first lets its promise run out, and renews it only once it has stored the ids that it sent.
-An entry that has run out is all that the fleet needs to know, and a replica that is killed leaves the same.
+An entry that has run out is all that the fleet needs to know. A replica that is killed leaves the same, until
+one that starts in its place finds its clean marker.
 """
 
 import asyncio
@@ -34,6 +35,7 @@ _BATCH, _MOST_SHOWN = 1000, 100
 class Heartbeat:
     def __init__(self, runtime: Runtime, repository: Repository) -> None:
         self._runtime, self._repository, self._name = runtime, repository, runtime.token()
+        self._marker = runtime.marker
         self._entry: str | None = None
         self._promised = self._confirmed = -inf  # These and the outages are on the monotonic clock.
         self._outages: dict[str, tuple[float, float]] = {}  # Each PSP's last has a start and an end.
@@ -43,6 +45,8 @@ class Heartbeat:
     def allows_unrecorded(self, record: Record, seconds: float) -> bool:
         """Whether this write may go out without a record for so long. Asking stops the heartbeat."""
         sent, now = self._unrecorded.setdefault(record.psp, {}), self._runtime.monotonic()
+        if self._marker and not self._marker.remove():
+            return False
         if not self._promised < now < self._confirmed + OUTAGE_SECONDS - seconds:
             return False
         if len(sent) >= _MOST_UNRECORDED:
@@ -56,11 +60,13 @@ class Heartbeat:
         return end - start if self._runtime.monotonic() < end + CATCH_UP_SECONDS else 0.0
 
     async def vouched(self, ended: Record, plan: ResolvedRoute, since: float | None = None) -> Record:
-        """A definite failure stands only if no other call under its key can be missing from the store."""
+        """A definite failure stands only if its record can speak for every call under its key."""
         if not (ended.fingerprint and ended.says_no_money_moved):
             return ended
-        missing = await self.may_be_missing(plan, since or ended.created - plan.psp.keep, ended.id)
-        return lifecycle.unvouched(ended) if missing else ended
+        may_have_paid = await self.may_be_missing(plan, since or ended.created - plan.psp.keep, ended.id)
+        if not may_have_paid and (plan.route.unique_key or _has_left_config(plan)):
+            may_have_paid = await duplicates.key_has_rival(self._runtime, ended)
+        return lifecycle.unvouched(ended) if may_have_paid else ended
 
     async def may_be_missing(self, plan: ResolvedRoute, since: float, call_id: str | None = None) -> bool:
         """Whether a write on this route, or with `call_id` under that key, may have left no record since."""
@@ -68,7 +74,7 @@ class Heartbeat:
         if (lost_at := self._repository.continuity.lost_at(psp)) and since <= lost_at:
             return True
         # Nothing says any longer whether a route that has left the config sent without a record.
-        if not plan.fails_open and (plan.name in plan.psp.routes or plan.name == OTHER):
+        if not (plan.fails_open or _has_left_config(plan)):
             return False
         with suppress(StoreDown):
             await runtime.set_clock()
@@ -93,6 +99,9 @@ class Heartbeat:
         await (self._store_unrecorded() if may_send_unrecorded else self.leave())
         if may_send_unrecorded and self._repository.is_up(FLEET):
             await self._promise()
+        while self._marker and self._marker.left_behind:
+            await self._set(entry := self._marker.left_behind[0], None, durable=True)
+            self._marker.forget(entry)
 
     async def _promise(self) -> None:
         runtime, now = self._runtime, self._runtime.monotonic()
@@ -104,6 +113,8 @@ class Heartbeat:
         durable = self._entry is None or now > self._confirmed + PROMISE_SECONDS
         self._entry = entry = self._entry or f"{runtime.host}/{self._name}/{keep:.0f}"
         self._promised = max(self._promised, now + seconds)
+        if self._marker:
+            self._marker.place(entry)
         await self._set(entry, runtime.now() + seconds, durable=durable)
         self._confirmed = now
 
@@ -133,6 +144,8 @@ class Heartbeat:
         if self._entry:
             await self._set(self._entry, None)
             self._entry = None
+            if self._marker:
+                self._marker.remove()
 
     async def find_vanished(self) -> None:
         now, gaps = self._runtime.now(), []
@@ -153,3 +166,7 @@ class Heartbeat:
     async def _set(self, entry: str, until: float | None, *, durable: bool = False) -> None:
         commit = Commit(self._runtime.version(), {}, scores=[Score(INDEX, entry, until)], durable=durable)
         await self._runtime.store.commit(FLEET, commit)
+
+
+def _has_left_config(plan: ResolvedRoute) -> bool:
+    return plan.name not in plan.psp.routes and plan.name != OTHER

@@ -39,7 +39,8 @@ class _Rules(NamedTuple):
 
 def _naming(psp: Psp, name: str, route: Route) -> str:
     scoped = route.key or (route.idempotency and route.idempotency.per_route)
-    return ascii((str(psp.account), (route.key_scope or name) if scoped else "", str(route.key)))
+    key = f"unique {route.key}" if route.unique_key else str(route.key)
+    return ascii((str(psp.account), (route.key_scope or name) if scoped else "", key))
 
 
 def check_reload(old: Settings, new: Settings) -> None:
@@ -62,7 +63,7 @@ def _check(earlier: dict[str, _Rules], settings: Settings) -> None:
             change = next((f"it replaces psps.{it}; give it that name again" for it in gone), None)
         elif old.endpoints != rules.endpoints:
             changed = (it for it in (*old.endpoints, *rules.endpoints) if old.naming(it) != rules.naming(it))
-            fix = "put `account`, `key` and `per_route` back, or give a renamed route `key_scope: OLD_NAME`"
+            fix = "put `account` and the key's settings back, or give a renamed route `key_scope: OLD_NAME`"
             change = next((f"what names the payments of {it} has changed; {fix}" for it in changed), None)
         code = (
             "k" + sha256(orjson.dumps([name, rules.endpoints], option=orjson.OPT_SORT_KEYS)).hexdigest()[:7]

@@ -100,6 +100,7 @@ x-verify: &verify
 x-by-reference: &by-reference
   payment: true
   key: request.body.reference
+  unique_key: true
   guards: [{when: {body: {"!!reference": true}}, guard: once}]
 
 routes:
