@@ -70,18 +70,12 @@ class RuleBook:
             defaults = () if self._payment else _WRITE_RULES if write else _READ_RULES
             rules = tuple(rule for rule in (*self._rules, *defaults) if _applies(rule, status))
             self._by_status[status, write] = rules
+        result_in_body = self._payment and status < 300 and reply.message.body
         for rule in rules:
-            if (
-                self._payment
-                and status < 300
-                and rule.when.body
-                and not reply.is_readable
-                and reply.message.body
-            ):
-                return (
-                    None  # The result is in a body that cannot be read, so any later rule would be a guess.
-                )
-            if reply.matches(rule.when):
+            matches = reply.matches(rule.when)
+            if result_in_body and rule.when.body and not reply.is_readable:
+                return None  # The body cannot be read, so this rule or any later one would be a guess.
+            if matches:
                 return rule
         return None
 

@@ -8,7 +8,7 @@ from proxy.decide import body as bodies
 from proxy.model import Headers, Reply, Request
 from proxy.settings import Match
 from proxy.syntax.expression import Expression
-from proxy.syntax.large_json import built
+from proxy.syntax.large_json import LargeObject, built
 
 _UNREAD: Any = object()
 _LARGE: Any = object()
@@ -60,7 +60,9 @@ class View:
 
     @property
     def is_readable(self) -> bool:
-        return self._lazy_body() is not None
+        """Ask this after the reads that depend on it, since only a read finds some flaws of a large body."""
+        body = self._lazy_body()
+        return not body.spoilt if type(body) is LargeObject else body is not None
 
     def _lazy_body(self) -> Any:
         if self._body is _UNREAD:

@@ -21,21 +21,29 @@ class LargeObject:
             text.decode()  # The decoder does not check the encoding of what it skips.
         self._text, self._members = text, _MEMBERS.decode(text)
         self._built: dict[str, Any] = {}
+        self.spoilt = False  # A part that was read is nested too deeply to build, or has too large a number.
 
     def get(self, name: str) -> Any:
         if name in self._members and name not in self._built:
-            self._built[name] = load_json(bytes(self._members[name]))
+            self._built[name] = self._build(bytes(self._members[name]))
         return self._built.get(name)
 
     @cached_property
     def whole(self) -> Any:
-        return load_json(self._text, lazily=False)
+        return self._build(self._text)
+
+    def _build(self, text: bytes) -> Any:
+        try:
+            return orjson.loads(text)
+        except ValueError:
+            self.spoilt = True
+            return None
 
 
-def load_json(text: bytes, *, lazily: bool = True) -> Any:
+def load_json(text: bytes) -> Any:
     """None if it is not JSON. It may be a `LargeObject`, which `built` turns into a dict."""
     try:
-        return LargeObject(text) if lazily and len(text) > LARGE and text[:1] == b"{" else orjson.loads(text)
+        return LargeObject(text) if len(text) > LARGE and text[:1] == b"{" else orjson.loads(text)
     except (ValueError, RecursionError):
         return None
 

@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from proxy.decide.classify import RuleBook, classify
 from proxy.decide.view import View
-from proxy.model import Reply
+from proxy.model import Outcome, Reply
+from proxy.settings import Rule
 from proxy.syntax.expression import Expression
 from proxy.syntax.large_json import LARGE
 
@@ -41,10 +43,25 @@ def test_every_path_reads_what_jmespath_would(document):
         assert isinstance(whole, dict)
 
 
-@pytest.mark.parametrize(
-    "flaw", [b'"\xff"', b'"\\ud800"', b"[1,]", b"01", b"NaN", b'"\n"', b"1}x", b"[" * 5000 + b"]" * 5000]
-)
+@pytest.mark.parametrize("flaw", [b'"\xff"', b'"\\ud800"', b"[1,]", b"01", b"NaN", b'"\n"', b"1}x"])
 def test_a_flaw_in_a_member_that_nobody_reads_spoils_the_body(flaw):
     view = large(b'{"status": "paid", "other": %b}' % flaw)
     assert not view.is_readable
     assert view.read(Expression("status")) is None
+
+
+@pytest.mark.parametrize("path", ["error", "error.detail", "*.detail | [0]"])
+@pytest.mark.parametrize(
+    ("error", "outcome"),
+    [
+        (b"null", Outcome.SUCCESS),
+        (b'{"detail": 1e999}', Outcome.AMBIGUOUS),
+        (b'{"detail": %b}' % (b"[" * 2000 + b"]" * 2000), Outcome.AMBIGUOUS),
+    ],
+    ids=["absent", "too large a number", "too deep"],
+)
+def test_a_member_that_cannot_be_built_is_not_taken_for_absent(path, error, outcome):
+    rule = Rule.model_validate({"when": {"status": 200, "body": {path: None}}, "outcome": "Success"})
+    text = b'{"id": "ch_1", "error": %b}' % error
+    for view in View(Reply(200, [], text)), large(text):
+        assert classify(RuleBook([rule], payment=True), view, write=True, now=0).outcome is outcome
