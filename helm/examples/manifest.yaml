@@ -50,6 +50,8 @@ spec:
                 fieldRef: {fieldPath: metadata.namespace}
             # Each app on one Redis needs a name of its own.
             - {name: PSP_PROXY_SERVICE, value: "shop.$(PSP_PROXY_NAMESPACE)"}
+            # The pod's shared memory outlasts a restart of the container.
+            - {name: PSP_PROXY_STATE_DIR, value: /dev/shm/psp-proxy}
             - name: PSP_PROXY_REDIS_URL
               valueFrom:
                 secretKeyRef: {name: psp-proxy, key: redis-url}

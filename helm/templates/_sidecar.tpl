@@ -91,6 +91,9 @@ psp-proxy/fleet: {{ include "psp-proxy.name" . | quote }}
         fieldRef: {fieldPath: metadata.namespace}
     - name: PSP_PROXY_SERVICE
       value: "{{ .Release.Name }}.$(PSP_PROXY_NAMESPACE)"
+    # The pod's shared memory outlasts a container's restart, and unlike an emptyDir does not hinder a drain.
+    - name: PSP_PROXY_STATE_DIR
+      value: /dev/shm/psp-proxy
     {{- include "psp-proxy.secretEnv" . | nindent 4 }}
     {{- with .Values.extraEnv }}
     {{- toYaml . | nindent 4 }}

@@ -76,6 +76,8 @@ class Sidecar:
             {"name": "PSP_PROXY_STARTUP_CHECKSUM", "value": self.config.startup_checksum},
             {"name": "PSP_PROXY_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
             {"name": "PSP_PROXY_SERVICE", "value": f"{app}.$(PSP_PROXY_NAMESPACE)"},
+            # The pod's shared memory outlasts a container's restart, and needs no volume.
+            {"name": "PSP_PROXY_STATE_DIR", "value": "/dev/shm/psp-proxy"},
         ]
         given = {it["name"] for it in env}
         for name, needed in self.config.variables.items():

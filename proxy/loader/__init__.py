@@ -18,7 +18,7 @@ from proxy.settings import Settings
 
 __all__ = ["ConfigError", "load", "load_mapping", "resolve"]
 
-_SERVICE_VARIABLE = "PSP_PROXY_SERVICE"
+_SERVICE_VARIABLE, _STATE_VARIABLE = "PSP_PROXY_SERVICE", "PSP_PROXY_STATE_DIR"
 
 
 def load(path: Path, env: Mapping[str, str] | None = None) -> Settings:
@@ -30,6 +30,8 @@ def load(path: Path, env: Mapping[str, str] | None = None) -> Settings:
         join(tree, document, Settings, problems)
     if tree.get("service") is None and (service := env.get(_SERVICE_VARIABLE)):
         tree.put("service", _shortened(service), Place(_SERVICE_VARIABLE))
+    if tree.get("state_dir") is None and (folder := env.get(_STATE_VARIABLE)):
+        tree.put("state_dir", folder, Place(_STATE_VARIABLE))
     return resolve(tree, Place(str(path)), env, problems)
 
 

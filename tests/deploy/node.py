@@ -35,7 +35,7 @@ class Node(ExitStack):
     def apply(self, objects):
         text = re.sub(PORTS, lambda it: str(self.ports.setdefault(it[0], free_port())), objects.text)
         text = re.sub(r"0\.0\.0\.0|(?<=@)[\w-]+-redis", "127.0.0.1", text)
-        text = re.sub(r" /(etc/psp-proxy|data)\b", lambda it: f" {self.mount(it[1])}", text)
+        text = re.sub(r" /(etc/psp-proxy|data|dev/shm)\b", lambda it: f" {self.mount(it[1])}", text)
         self.objects = Objects(text)
         for it in self.objects:
             if it["kind"] == "Secret":

@@ -341,6 +341,7 @@ def test_the_injected_pod_pays_once_and_leaves_no_heartbeat(tmp_path, config, sa
         fetch(f"{url}/payments", json.dumps({"reference": "a", "amount": 5}).encode())
         assert 'psp_proxy_config_ok{service="shop.payments"} 1' in proxy.get("psp-admin", "/metrics")
         assert shared_redis.client.keys(f"*{tmp_path.name}*heartbeats*")
+        assert list(tmp_path.glob("dev/shm/psp-proxy/clean/*"))
         proxy.process.terminate()
         assert proxy.process.wait(60) == 0
     assert sandbox.ledger.charged == {"a": 1}
