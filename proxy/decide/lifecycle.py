@@ -570,7 +570,7 @@ class Order(NamedTuple):
     action: Action
     actor: str
     note: str = ""
-    has_rival: bool = False  # Another call for the same reference may have paid.
+    has_rival: bool = False  # Another call for the same reference, or under the same key, may have paid.
     new_key: NewKey | None = None
 
 
@@ -722,6 +722,9 @@ def _resolved(stored: Record, order: Order, now: float) -> Record | Refusal:
     if order.action == "charged":
         # It may have been paid some other way, so a retry is answered from the record and not by the PSP.
         return _finished(record, Outcome.SUCCESS, "resolved", now)
+    if order.has_rival:
+        # The person has checked one account, and the key may have paid in another.
+        return _finished(stored, Outcome.INFRASTRUCTURE, "resolved", now)
     secrets = order.new_key.secrets if order.new_key and needs_new_key(stored, now) else stored.secrets
     kept = Secrets(psp_key=secrets.psp_key) if stored.error_stored_until else NO_SECRETS
     return _finished(record, Outcome.INFRASTRUCTURE, "resolved", now, kept)

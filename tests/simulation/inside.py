@@ -119,6 +119,12 @@ def read_the_clock(engine):
     return engine._runtime.attempt(engine._runtime.set_clock)
 
 
+async def renew_slowly(engine, seconds):
+    [lease] = engine._leases._held
+    async with lease.lock:
+        await asyncio.sleep(seconds)
+
+
 async def reload(engine, settings):
     engine.reload(settings)
 

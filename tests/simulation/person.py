@@ -27,7 +27,9 @@ async def act(world, call_id, action):
     """Whether the proxy did it."""
     if not (view := await _at_some_replica(world, lambda engine: inside.look_up(engine, call_id))):
         return False
-    options = {}
+    options, payment = {}, world.owners(call_id)[-1].payment
+    if action == "force" and any(world.owners(it)[-1].payment is payment for it in view.rivals):
+        return False  # They are shown that the app has made this payment again, and cannot vouch for it.
     if action in ("resolve", "force"):
         charged = await _check_at_psp(world, call_id)
         resolves = charged or action == "resolve"

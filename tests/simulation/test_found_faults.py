@@ -7,6 +7,7 @@ import pytest
 from proxy.model import BreakerState, CallState, Outcome
 from tests.simulation import config, inside
 from tests.simulation.config import KEYED, NEXT_SECRET, QUERIED, SECRET, WINDOWED
+from tests.simulation.person import act
 from tests.simulation.scene import play
 
 ASKS = {"query": "proves absence"}
@@ -359,3 +360,58 @@ def test_a_changed_request_does_not_lock_a_key_whose_only_run_lost_its_lease_uns
 
     scene = play(script, KEYED, retention=config.SHORT_KEEP, query=query)
     assert scene.calls[-1].answer.outcome is Outcome.SUCCESS
+
+
+@pytest.mark.parametrize("taken_by", ["a retry", "the worker"])
+def test_a_keys_life_is_not_measured_on_a_clock_that_has_yet_to_notice_a_step(taken_by, monkeypatch):
+    async def script(scene, first, second):
+        payment = scene.payment(may_defer=taken_by == "the worker")
+        second.pause(config.SHORT_RETENTION + 0.3)
+        scene.primary.clock_error = 3.0
+        await scene.until(first.loop.create_task(inside.read_the_clock(first.engine)).done)
+        scene.call(payment, first, *["reply lost"] * 3)
+        last_write = CallState.DEFERRED if payment.may_defer else CallState.UNKNOWN
+        await scene.until(lambda: scene.writes and scene.writes[-1].record.state is last_write)
+        first.pause(20)
+        await scene.answer(payment, second)
+
+    # The clock is then read only when something needs it, as in the second between two beats.
+    monkeypatch.setattr("proxy.engine.upkeep.Upkeep._stay_in_step", lambda *_, **__: asyncio.sleep(0))
+    play(script, KEYED, retention=config.SHORT_RETENTION)
+
+
+def test_a_changed_request_gets_no_definite_failure_if_its_key_may_have_paid_without_a_record():
+    async def script(scene, first, second):
+        first.cut(5)
+        other = scene.payment(account="b")
+        assert (await scene.answer(other, first)).outcome is Outcome.SUCCESS
+        scene.psp.decline_odds = 1
+        assert (await scene.answer(scene.payment(), second)).outcome is Outcome.DECLINE
+        assert (await scene.answer(other, second, change="amount")).code == "credentials_changed"
+
+    play(script, KEYED, deadline=5.0)
+
+
+@pytest.mark.parametrize("retention", [config.DAY, config.SHORT_RETENTION])
+def test_not_charged_does_not_speak_for_another_account_that_used_the_key(retention):
+    async def script(scene, first, second):
+        unknown = await scene.answer(scene.payment(), first, *["request lost"] * 3)
+        other = scene.payment(account="b")
+        assert (await scene.answer(other, first)).outcome is Outcome.SUCCESS
+        await asyncio.sleep(10)
+        assert await act(scene, unknown.call, "resolve")
+        assert (await scene.answer(other, second, "400")).outcome is Outcome.AMBIGUOUS
+        await scene.answer(other, second)
+
+    play(script, KEYED, retention=retention)
+
+
+def test_a_call_is_not_deferred_if_its_caller_leaves_while_its_lease_is_being_renewed():
+    async def script(scene, first, second):
+        call = scene.call(scene.payment(may_defer=True), first, "429 for 5 s")
+        await scene.until(lambda: scene.psp.sends)
+        first.loop.create_task(inside.renew_slowly(first.engine, 0.4))
+        await asyncio.sleep(0.2)
+        call.leave("hangs up")
+
+    assert len(play(script, config.BLIND).psp.sends) == 1

@@ -30,6 +30,8 @@ _MISHAPS = (
     "edit_config",
 )
 _LAST_TRIES = 5
+# A send that may have begun counts as open for up to two leases after a start or a step of the clock.
+_TRIES_IF_FORGOTTEN = 15
 _MOST_FORWARD = 1800.0  # This leaves half of the `duplicate_window`.
 
 
@@ -131,21 +133,25 @@ class World:
 
     async def _pay_at_last(self, payment):
         self.seen.add("never sent")
-        for _ in range(_LAST_TRIES):
+        tries = 0
+        while True:
             call = Call(self, payment, await self.some_replica())
             await call.over
             sent = any(send.call is call for send in self.psp.sends)
             if sent or not call.answer or call.answer.outcome is None:
                 return
+            tries, forgotten = tries + 1, self._is_forgotten(call.answer.call)
+            if tries >= (_TRIES_IF_FORGOTTEN if forgotten else _LAST_TRIES):
+                self.unpayable.append(payment)
+                return
             changed = call.answer.code in ("key_reused", "credentials_changed")
-            if self._is_forgotten(call.answer.call) and (changed or not self._psp_can_tell(payment)):
+            if forgotten and (changed or not self._psp_can_tell(payment)):
                 await act(self, call.answer.call, "resolve")
-            elif self._is_forgotten(call.answer.call) and call.answer.code == "possible_duplicate":
+            elif forgotten and call.answer.code == "possible_duplicate":
                 await act(self, call.answer.call, "retry")  # No caller can take up a call that has no key.
             elif changed:
                 await act(self, call.answer.call, "cancel")  # A dead letter with another request has the key.
             await asyncio.sleep(1.5)
-        self.unpayable.append(payment)
 
     def _is_forgotten(self, call_id):
         """The store says that a send may have begun, and all that knew better has gone.

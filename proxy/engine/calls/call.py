@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
 from proxy.decide import cards
@@ -47,7 +48,7 @@ class Call:
     not_deferred: str | None = None
     record: Record | None = None  # The run began with this record. The store has it only under a `lease`.
     lease: Lease | None = None
-    unconfirmed: bool = False  # It has tried to store its record, and the store may have taken it.
+    unconfirmed_since: float = inf  # It tried to store its record then, and the store may have taken it.
     written: int = 0  # These attempts have gone out. `history` counts each only once it has ended.
     late: "asyncio.Future[Reply | None] | None" = None  # An attempt timed out, and is still listened to.
     replied: View | None = None  # This is the PSP's last reply to a send.

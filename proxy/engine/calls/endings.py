@@ -42,6 +42,8 @@ class Endings:
 
     async def store(self, call: Call, record: Record, step: Next) -> Ending:
         history, lease, background = call.history, call.lease, call.deadlines.background
+        if lease and step.action == "defer":
+            await self._leases.finish_renewing(lease)  # Its caller could leave during that wait.
         if step.action == "defer" and not (await _has_room(call) and not call.gone()):
             step = ANSWER
         if step.action != "answer" and call.plan.query and call.plan.query.absent_after:

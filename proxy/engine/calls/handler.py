@@ -109,6 +109,7 @@ class Handler:
     async def take_over(self, client: PspClient, stored: Stored) -> Call | None:
         """Lease a stored call for the worker. None if another replica got there first."""
         runtime, earlier = self._runtime, self._repository.unseal(stored.record)
+        await runtime.set_clock()  # The record's times may be from after a step of the store's clock.
         now, request = runtime.now(), earlier.secrets.request
         plan = client.router.stored_plan(earlier.route, earlier.policy, request)
         record, allowed, history = lifecycle.on_takeover(

@@ -7,6 +7,7 @@ from proxy.decide.history import Result
 from proxy.decide.identity import Identity
 from proxy.decide.lifecycle import Answer, Forward, Start
 from proxy.decide.record import NO_SECRETS, PSP_KEY_HASH_SIZE, Record, Secrets
+from proxy.decide.routing import ResolvedRoute
 from proxy.engine.calls.call import Call
 from proxy.engine.records import duplicates
 from proxy.engine.records.heartbeat import Heartbeat
@@ -15,7 +16,7 @@ from proxy.engine.records.leases import Lease, Leases
 from proxy.engine.records.repository import Repository, Stored
 from proxy.engine.runtime import Runtime
 from proxy.model import CallState, Outcome
-from proxy.store.interface import Put, Row, StoreDown
+from proxy.store.interface import Conflict, Put, Row, StoreDown
 
 ID_SIZE = 16
 STORE_UNAVAILABLE = "store_unavailable"
@@ -56,7 +57,8 @@ class Idempotency:
                 self._repository.report_unreadable(call.id, error)
                 return Answer(Result.of(Outcome.AMBIGUOUS, "record_unreadable"), call.id)
             except StoreDown:
-                call.unconfirmed |= run in self._leases.unstored
+                if run in self._leases.unstored:
+                    call.unconfirmed_since = min(call.unconfirmed_since, call.started)
                 decision = self._without_store(call, identity, run, rows)
                 long_down = self._heartbeat.down_for(psp) > _FAILOVER_SECONDS
                 if long_down and runtime.settings.store_outage == "send":
@@ -84,11 +86,14 @@ class Idempotency:
             keys = list(rows)
             rows.update(zip(keys, await self._runtime.store.get(plan.psp_name, keys), strict=True))
         while True:
-            stored = Stored.of(call.id, rows.get(call.id))
-            failed = stored and stored.record.says_no_money_moved and stored.record.updated > call.started
-            if failed and call.unconfirmed:
-                # A worker has ended this very call, and its app may have been told so.
-                return Answer(Result.of(Outcome.AMBIGUOUS, STORE_UNAVAILABLE), call.id)
+            if stored := Stored.of(call.id, rows.get(call.id)):
+                # Its times may be from after a step of the store's clock that this replica has yet to see.
+                await self._runtime.set_clock()
+                call.set_clock()
+                new = self._draft(call, identity)
+                if stored.record.says_no_money_moved and stored.record.updated > call.unconfirmed_since:
+                    # A worker has ended this very call, and its app may have been told so.
+                    return Answer(Result.of(Outcome.AMBIGUOUS, STORE_UNAVAILABLE), call.id)
             known, sending = stored and repository.unseal(stored.record), identity
             if known and (key := lifecycle.key_to_send_under(known, new, call.now())):
                 sending = identities.under_key(plan, identity, key) or identity
@@ -99,18 +104,11 @@ class Idempotency:
             decision = lifecycle.on_request(
                 known, draft, identical and identical.record, plan, call.deadlines, claim
             )
-            if isinstance(decision, Forward) and decision.outcome is Outcome.AMBIGUOUS:
-                written = decision.flagged and await repository.write(decision.flagged, stored, durable=True)
-                if isinstance(written, dict):
-                    rows.update(written)
-                    continue
-                await duplicates.add_outsider(self._runtime, call.id, draft.same_reference, plan.psp.keep)
-            queued = isinstance(decision, Answer) and decision.result.verdict.code == "deferred"
-            if queued and stored and (conflict := await repository.confirm(stored)):
-                rows.update(conflict)
-                continue
             if not isinstance(decision, Start):
-                return decision
+                if stored and (conflict := await self._make_true(decision, stored, draft, plan)):
+                    rows.update(conflict)
+                    continue
+                return await self._vouched(decision, call)
             put = []
             if window_row and window:
                 put.append(Put(window_row, call.id.encode(), window + plan.retry.deadline + claim.lease))
@@ -125,6 +123,31 @@ class Idempotency:
                 call.lease, call.request = lease, sending.request
                 return decision
             rows.update(lease)
+
+    async def _make_true(
+        self, decision: Forward | Answer, stored: Stored, new: Record, plan: ResolvedRoute
+    ) -> Conflict | None:
+        """Store what a call that takes no lease rests on, or leaves behind."""
+        if isinstance(decision, Answer):
+            queued = decision.result.verdict.code == "deferred"
+            return await self._repository.confirm(stored) if queued else None
+        if decision.flagged:
+            written = await self._repository.write(decision.flagged, stored, durable=True)
+            if not isinstance(written, Stored):
+                return written
+        if decision.outcome is Outcome.AMBIGUOUS:
+            await duplicates.add_outsider(self._runtime, new.id, new.same_reference, plan.psp.keep)
+        if new.credentials != stored.record.credentials:
+            await duplicates.add_outsider(self._runtime, new.id, duplicates.users_of_key(new), plan.psp.keep)
+        return None
+
+    async def _vouched(self, decision: Forward | Answer, call: Call) -> Forward | Answer:
+        """A refusal is a definite failure too, and stands only if no call under its key can be missing."""
+        if isinstance(decision, Answer) and decision.result.verdict.outcome is Outcome.PERMANENT:
+            since = call.now() - call.plan.psp.keep
+            if await self._heartbeat.may_be_missing(call.plan, since, call.id):
+                return decision._replace(result=decision.result.told_as(Outcome.AMBIGUOUS))
+        return decision
 
     def _draft(self, call: Call, identity: Identity) -> Record:
         plan, request, digest = call.plan, identity.request, self._repository.keyring.digest

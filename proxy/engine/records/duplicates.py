@@ -1,7 +1,7 @@
 """Lists the calls that may be one payment, though each has a record of its own.
 
 Those that a status query would describe alike are listed so that none takes another's payment. Those that
-used a `unique_key` are listed so that none reports a failure where another has paid.
+used one key with different credentials are listed so that none reports a failure where another has paid.
 """
 
 from contextlib import suppress
@@ -44,9 +44,11 @@ async def key_has_rival(runtime: Runtime, record: Record) -> bool:
     with suppress(StoreDown, Unreadable):
         [row] = await runtime.store.get(record.psp, [users_of_key(record)])
         listed = orjson.loads(row.value) if row else []
-        others = [other for other in listed if other != record.id]
+        if len(listed) > _MOST_LISTED or OUTSIDER + record.id in listed:
+            return True
+        others = [other for other in listed if other != record.id and not other.startswith(OUTSIDER)]
         rivals = map(Stored.of, others, await runtime.store.get(record.psp, others))
-        return len(listed) > _MOST_LISTED or any(it and it.record.may_have_paid for it in rivals)
+        return any(it and it.record.may_have_paid for it in rivals)
     return True
 
 

@@ -94,13 +94,18 @@ class Leases:
 
     async def end(self, lease: Lease, ended: Record, *, announce: bool) -> bool:
         """False if the store did not confirm, or another run has taken the record."""
-        self.drop(lease)
+        await self.finish_renewing(lease)
+        durable = ended.state is CallState.DEFERRED
         with suppress(StoreDown, Unreadable):
-            async with lease.lock:
-                return await self._write(
-                    lease, ended, announce=announce, durable=ended.state is CallState.DEFERRED
-                )
+            return await self._write(lease, ended, announce=announce, durable=durable)
         return False
+
+    async def finish_renewing(self, lease: Lease) -> None:
+        """After this, its ending goes to the store with no wait."""
+        self.drop(lease)
+        if lease.lock.locked():
+            async with lease.lock:
+                pass
 
     def drop(self, lease: Lease) -> None:
         """Stop renewing, so that the worker takes over once the lease ends."""

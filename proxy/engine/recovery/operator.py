@@ -9,6 +9,7 @@ from proxy.decide.lifecycle import NewKey, Order
 from proxy.decide.record import PSP_KEY_HASH_SIZE, Record, Secrets
 from proxy.decide.routing import UnknownPolicy
 from proxy.decide.view import View
+from proxy.engine.records import duplicates
 from proxy.engine.records.repository import Stored
 from proxy.engine.recovery.listing import Listing, NotFound, Refused, rivals_of, version_of
 from proxy.engine.traffic.symptoms import Symptoms
@@ -100,8 +101,11 @@ class Operator(Listing):
         if order.action == "cancel" or record.error_stored_until:
             record = self._unseal(record)
         new_key = self._new_key(record) if lifecycle.needs_new_key(record, now) else None
+        has_rival = bool(rivals)
+        if order.action == "not_charged" and record.key_may_have_paid:
+            has_rival = await duplicates.key_has_rival(self._runtime, record)
         changed = lifecycle.on_operator(
-            record, order._replace(has_rival=bool(rivals), new_key=new_key), plan, now
+            record, order._replace(has_rival=has_rival, new_key=new_key), plan, now
         )
         if isinstance(changed, lifecycle.Refusal):
             raise Refused(_news_of(record) if record.state is CallState.DONE else changed.why)
