@@ -186,9 +186,8 @@ class World:
             if write.call and record.state is CallState.RUNNING:
                 owners.append(write.call)
             elif free and record.outcome in FINAL_OUTCOMES:  # It was sent without a record.
-                owners += [
-                    call for call in self.calls if call.id == call_id and call.replica is write.replica
-                ]
+                named = [call for call in self.calls if call.id == call_id and call.replica is write.replica]
+                owners += [write.call] if write.call and write.call not in named else named
             free = record.state is CallState.DONE and record.outcome not in FINAL_OUTCOMES
         return owners or [call for call in self.calls if call.id == call_id]
 
