@@ -19,7 +19,8 @@ class Sender:
             return NotSent("pool_full")
         deadline = loop.time() + timeout
         replica.tempt_fate()
-        await asyncio.sleep(timeout * world.rng.uniform(0, 0.8 if world.happens(0.1) else 0.005))
+        seconds = timeout * world.rng.uniform(0, 0.8 if world.happens(0.1) else 0.005)
+        await asyncio.sleep(world.connect_seconds.pop(0) if world.connect_seconds else seconds)
         if world.happens(world.odds.psp_fault / 6):
             world.log(replica, "cannot connect")
             return NotSent("connect_failed")

@@ -131,6 +131,8 @@ class _Link:
                 event = inside.read_event(commit)
                 writes.append(Write(key, record, event, replica, call, as_of(world.clock.now)))
                 world.before_write()
+                if call:
+                    call.id = key  # Its replica may die before it has logged the call.
                 if call and not call.gone() and record.state is CallState.DEFERRED:
                     call.deferring = True
         return self._travel(bool(writes), lambda heard: self.primary.apply(space, commit, writes, heard))

@@ -77,7 +77,7 @@ class World:
         self.payments = draw_payments(rng, self.variant.route)
         self.calls, self.writes, self.claims, self.actions, self.renames = [], [], [], [], []
         self.first_use, self.unpayable = {}, []
-        self.store_faults = []  # A scripted history sets these, for the next requests of calls.
+        self.store_faults, self.connect_seconds = [], []  # A script sets these, for calls' next requests.
         self.seen = set()  # What the history reached, to show that the simulation reaches everything.
         self.store_down_until = self.faults_end = 0.0
         self.calm = self.over = self.restless = False
@@ -169,6 +169,8 @@ class World:
 
     def _psp_can_tell(self, payment):
         """A resend of it is safe, or a status query can make it so."""
+        if any(it.renamed == "route" for it in self.renames):
+            return False  # With no `key_scope`, the config says nothing any more of the record's route.
         route, retention, query = self.variant.route, self.variant.retention, self.variant.query
         same_bytes = not any(call.change for call in self.calls if call.payment.name == payment.name)
         deduplicated = route in (config.KEYED, config.ORDERS) and retention == config.DAY
@@ -186,8 +188,7 @@ class World:
             if write.call and record.state is CallState.RUNNING:
                 owners.append(write.call)
             elif free and record.outcome in FINAL_OUTCOMES:  # It was sent without a record.
-                named = [call for call in self.calls if call.id == call_id and call.replica is write.replica]
-                owners += [write.call] if write.call and write.call not in named else named
+                owners += [it for it in self.calls if it.id == call_id and it.replica is write.replica]
             free = record.state is CallState.DONE and record.outcome not in FINAL_OUTCOMES
         return owners or [call for call in self.calls if call.id == call_id]
 

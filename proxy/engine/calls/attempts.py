@@ -80,7 +80,7 @@ async def send(call: Call, by: float, exchange: Callable[[Outgoing], Awaitable[A
         if call.late and call.late.done():
             return False  # The last attempt's reply has come after all, and may forbid this one.
         call.stop_listening()
-        written_at = now
+        written_at = now if written_at == NEVER else written_at  # A copy may have gone first.
         call.written += 1
         return True
 
