@@ -415,3 +415,18 @@ def test_a_call_is_not_deferred_if_its_caller_leaves_while_its_lease_is_being_re
         call.leave("hangs up")
 
     assert len(play(script, config.BLIND).psp.sends) == 1
+
+
+def test_a_shutdown_leaves_doubt_if_a_copy_was_sent_while_the_first_send_was_still_connecting():
+    async def script(scene, first, second):
+        scene.connect_seconds = [1.4]
+        call = scene.call(payment := scene.payment(), first, "reply never")
+        await scene.until(lambda: scene.psp.sends)
+        first.engine.begin_drain()
+        first.loop.create_task(first.engine.close())
+        await call.over
+        assert call.answer.outcome is Outcome.AMBIGUOUS
+        first.crash()
+        await scene.answer(payment, second)
+
+    play(script, config.ORDERS, deadline=10.0, attempts=None)

@@ -81,7 +81,8 @@ class Overdue:
         first, passed = self._outgoing, self._runtime.monotonic() - self._outgoing.made_at
 
         def may_send() -> bool:
-            if allowed := first.may_resend():
+            # The call must know of this send even if its first never leaves.
+            if allowed := first.may_resend() and first.may_send():
                 self._sent += 1
                 first.steps.append(Step(self._runtime.now(), "wait", code="overdue", why="a copy was sent"))
             return allowed
