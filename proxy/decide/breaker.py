@@ -6,22 +6,25 @@ holds back what the failures have in common, and lets probes through until one s
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from proxy.decide.scopes import EVERYTHING, Scope
 from proxy.model import BreakerState
 from proxy.settings import Breaker
 
 RELEASED = "released"  # The cause of a circuit that an operator held open, and then gave back.
-LONGEST_COOLDOWN = 1.0
-_SHORTEST_COOLDOWN = 0.05
+LONGEST_COOLDOWN, _SHORTEST_COOLDOWN = 1.0, 0.015
 # A cooldown that is a tenth of the outage so far makes a blip seem only a tenth longer than it was.
 _COOLDOWN_SHARE = 0.1
+# Replicas look for a due probe about this often, so they may make up for those that fell due meanwhile.
+_CATCH_UP = 0.08
 _STREAK = 10
-# A scope that came through a streak is given this many times as long for the next, less with each success.
-_GRACE, _GRACE_KEPT, _LEAST_GRACE = 5.0, 0.9, 0.1
+# In a brownout a streak must also be this many times the longest that a success has lately ended. That length
+# is capped, so that an outage does not hide the next, and it shrinks with each success.
+_TIMES_THE_USUAL, _LONGEST_USUAL, _USUAL_KEPT = 4, 75, 0.9
 # These keep the shared row small, however large the fleet.
 _MOST_CIRCUITS, _MOST_REPLICAS = 48, 8
 _FORGET_AFTER = 300.0
@@ -40,29 +43,31 @@ class Result(NamedTuple):
     scope: Scope
     health: Health
     started: float
-    first: bool = True  # A call's retries do not lengthen a streak, or one bad request could open a circuit.
+    first: bool = True  # It is its call's first attempt.
     probe: bool = False
     overtaken: bool = False  # A later request of its kind has succeeded already.
 
 
-@dataclass(slots=True)
-class Circuit:
+class Circuit(Struct, omit_defaults=True):
     suspect: Scope
     touched: float
-    failing: Scope | None = None  # What the streak's failures have in common. None when there is no streak.
-    since: float = 0.0  # When the first of them was sent.
-    began: float = 0.0  # When the first was reported, which names the streak.
-    failures: int = 0
+    usual: float = 0.0  # This is the longest streak that it has lately come through, in attempts.
+    failing: Scope | None = None  # The streak's failures have this in common. It is None if there are none.
+    since: float = 0.0  # The first of them was sent then.
+    began: float = 0.0  # The first was reported then, which names the streak.
+    calls: int = 0
+    attempts: int = 0
+    slowest: float = 0.0  # No failure took longer than this to be reported.
     reached: bool = False  # One of them got as far as the PSP.
     in_flight: int = 0
-    grace: float = 0.0
-    cause: str | None = None  # Why it is open. None while it is closed.
+    cause: str | None = None  # This says why it is open, and is None while it is closed.
     opened_at: float = 0.0
     changed_at: float = 0.0
     probed_at: float = 0.0
+    unrefuted_since: float | None = None  # A probe went then, and nothing has failed since.
     next_probe: float = 0.0
     probing: bool = False
-    permits: int = 0  # Probes that may still go in this round.
+    permits: int = 0  # So many probes may still go in this round.
     passed: int = 0
 
     def holds(self, scope: Scope) -> bool:
@@ -74,18 +79,24 @@ class Circuit:
         return within and (other.cause is None or other.opened_at > self.opened_at)
 
     def cooldown(self, settings: Breaker, now: float) -> float:
-        growing = min(max((now - self.opened_at) * _COOLDOWN_SHARE, _SHORTEST_COOLDOWN), LONGEST_COOLDOWN)
-        return settings.cooldown or growing
+        if settings.cooldown:
+            return settings.cooldown
+        if self.is_promising(now):
+            return _SHORTEST_COOLDOWN
+        return min(max((now - self.opened_at) * _COOLDOWN_SHARE, _SHORTEST_COOLDOWN), LONGEST_COOLDOWN)
+
+    def is_promising(self, now: float) -> bool:
+        """A probe has outlasted the failures, so it is probably a payment that is being made."""
+        since = self.unrefuted_since
+        return bool(self.attempts) and since is not None and now > since + 1.5 * self.slowest + _CATCH_UP
 
     def may_probe(self, now: float) -> bool:
         return self.permits > 0 or now >= self.next_probe
 
     def state(self, settings: Breaker, now: float) -> tuple[BreakerState, float]:
         """With the moment at which it began. A young outage's probes are too many to be worth showing."""
-        young = (
-            not (settings.cooldown or self.cause == RELEASED)
-            and self.cooldown(settings, now) < LONGEST_COOLDOWN
-        )
+        fixed = settings.cooldown or self.cause == RELEASED
+        young = not fixed and (now - self.opened_at) * _COOLDOWN_SHARE < LONGEST_COOLDOWN
         if self.probing and not young:
             return BreakerState.HALF_OPEN, self.changed_at
         if now >= self.next_probe and not young:
@@ -96,25 +107,34 @@ class Circuit:
         if self.failing is None:
             self.failing, self.since, self.began = scope, result.started, now
         self.failing, self.since = self.failing.widened_to(scope), min(self.since, result.started)
-        self.failures, self.touched = self.failures + 1, now
+        self.calls, self.attempts = self.calls + (result.first or result.probe), self.attempts + 1
+        self.slowest, self.touched = max(self.slowest, round(now - result.started, 3)), now
         self.reached |= result.health is Health.BAD
+        self.unrefuted_since = None
 
     def would_open(self, more: int, settings: Breaker, now: float) -> bool:
         """Failures come back faster than payments do, so a streak must outnumber what is still in flight."""
-        needed = max(settings.consecutive_failures or _STREAK, self.in_flight)
-        return self.cause is None and self.failures + more >= needed and now >= self.since + self.grace
+        calls, attempts = self.calls + more, self.attempts + more
+        if self.cause or calls < self.in_flight:
+            return False
+        if settings.consecutive_failures:
+            return calls >= settings.consecutive_failures
+        # Light traffic has too few calls, so time speaks for them. One bad request opens nothing.
+        enough = calls >= _STREAK or (self.calls > 1 and now > self.since + settings.max_wait)
+        return enough and attempts >= max(_STREAK, self.usual * _TIMES_THE_USUAL)
 
     def open(self, cause: str, settings: Breaker, now: float) -> None:
         self.cause, self.opened_at = cause, now
         self.rest(settings, now)
+        self.next_probe = now + self.cooldown(settings, now)
 
     def rest(self, settings: Breaker, now: float) -> None:
-        self.probing, self.permits, self.passed = False, 0, 0
-        self.changed_at, self.next_probe = now, now + self.cooldown(settings, now)
+        self.probing, self.permits, self.passed, self.changed_at = False, 0, 0, now
+        if settings.cooldown:
+            self.next_probe = now + settings.cooldown
 
 
-@dataclass(slots=True)
-class Window:
+class Window(Struct, omit_defaults=True):
     """Calls and failures for `failure_ratio`, where that is set."""
 
     since: float = 0.0
@@ -144,7 +164,7 @@ class Circuits:
             for circuit in self.suspected(result.scope):
                 if self.by_suspect.get(circuit.suspect) is circuit:
                     self._pass(circuit, result, settings, now)
-        elif (result.first or result.probe) and not result.overtaken:
+        elif not result.overtaken:
             self._fail(result, settings, now)
         if settings.failure_ratio and result.first and not result.probe:
             self._count_in_window(result, settings, now)
@@ -157,24 +177,23 @@ class Circuits:
             return
         if circuit.cause and circuit.suspect == EVERYTHING:
             self.closed_at, self.window = now, Window(now)
-        survived = now - circuit.since if circuit.failures >= _STREAK / 2 else 0.0
-        grace = min(max(circuit.grace * _GRACE_KEPT, survived * _GRACE), settings.window)
+        usual = max(circuit.usual * _USUAL_KEPT, min(circuit.attempts, _LONGEST_USUAL))
         ended = [circuit]
         if circuit.holds(result.scope):
             ended += [other for other in self.by_suspect.values() if circuit.explains(other)]
         for suspect in (it.suspect for it in ended):
-            if grace < _LEAST_GRACE or settings.consecutive_failures:
+            if usual * _TIMES_THE_USUAL <= _STREAK or settings.consecutive_failures:
                 del self.by_suspect[suspect]
             else:
-                self.by_suspect[suspect] = Circuit(suspect, now, grace=round(grace, 3))
+                self.by_suspect[suspect] = Circuit(suspect, now, round(usual, 2))
 
     def _fail(self, result: Result, settings: Breaker, now: float) -> None:
         holding = self.holding(result.scope)
         # A replica that cannot connect, or that is held back by itself, may be sick. It needs a witness.
         sick = result.health is Health.UNREACHED or any(circuit.suspect.replica for circuit in holding)
-        grace = whole.grace if (whole := self.by_suspect.get(EVERYTHING)) else 0.0
+        usual = whole.usual if (whole := self.by_suspect.get(EVERYTHING)) else 0.0
         for suspect in result.scope.suspects():
-            circuit = self.by_suspect.setdefault(suspect, Circuit(suspect, now, grace=grace))
+            circuit = self.by_suspect.setdefault(suspect, Circuit(suspect, now, usual))
             circuit.lengthen(
                 result, result.scope if sick or suspect.replica else result.scope.anywhere(), now
             )
@@ -196,6 +215,8 @@ class Circuits:
                 del self.by_suspect[circuit.suspect]
             elif circuit.failing and circuit.would_open(0, settings, now):
                 circuit.open("consecutive_failures" if circuit.reached else "unreachable", settings, now)
+            elif circuit.is_promising(now):
+                circuit.next_probe = min(circuit.next_probe, now + circuit.cooldown(settings, now))
         self.closed_at = min(self.closed_at, now + LONGEST_COOLDOWN)
         window, whole = self.window, self.by_suspect.get(EVERYTHING, Circuit(EVERYTHING, now))
         if (
@@ -213,7 +234,7 @@ class Circuits:
             del self.by_suspect[circuit.suspect]
 
     def open_all(self, cause: str, settings: Breaker, now: float) -> Circuit:
-        whole = Circuit(EVERYTHING, now, EVERYTHING, now, now)
+        whole = Circuit(EVERYTHING, now, failing=EVERYTHING, since=now, began=now)
         whole.open(cause, settings, now)
         self.by_suspect, self.window = {EVERYTHING: whole}, Window(now)
         return whole
@@ -228,11 +249,14 @@ class Circuits:
                 if not circuit.probing:
                     circuit.probing, circuit.changed_at = True, circuit.next_probe
                 circuit.permits = max(settings.probes - circuit.passed, 1)
-                circuit.probed_at, circuit.next_probe = now, now + circuit.cooldown(settings, now)
+                circuit.next_probe = max(circuit.next_probe, now - _CATCH_UP) + circuit.cooldown(
+                    settings, now
+                )
+                circuit.probed_at, circuit.unrefuted_since = now, circuit.unrefuted_since or now
             circuit.permits -= 1
             circuit.touched = now
 
 
 def _worth_keeping(circuit: Circuit) -> tuple[bool, bool, int, float]:
     """However many accounts are down, there must be room to see that the whole PSP is."""
-    return circuit.suspect == EVERYTHING, circuit.cause is not None, circuit.failures, circuit.touched
+    return circuit.suspect == EVERYTHING, circuit.cause is not None, circuit.attempts, circuit.touched

@@ -1,50 +1,50 @@
-"""The retry budget. Each call has `ratio` retries of its own, and leaves the unused ones to others."""
+"""The retry budget: what an SDK would send by itself, and over a third more where it is needed."""
 
 from dataclasses import dataclass
 from math import exp
 
 from proxy.settings import RetryBudget
 
+# An SDK with two retries makes three attempts. Each of those is free, and earns this much of a further one.
+_FREE_ATTEMPTS, _EARNED = 3, 0.38
+# Successes in a row show that the trouble is over, so each lets up to this many of those who wait go.
+_RELEASED = 2
 # Savings past these few fade, so that a long healthy spell does not pay for a flood.
-_KEPT, _FADING_SECONDS = 5.0, 1.5
-_FLOOR_SECONDS = 10.0
-_ATTEMPTS_REMEMBERED, _MARGIN = 20, 1.2
+_KEPT, _FADING_SECONDS = 5.0, 2.0
+# The floor saves up for this long, and waits for a lull of this share of its interval.
+_FLOOR_SECONDS, _LULL = 10.0, 0.25
+
+
+def is_free(settings: RetryBudget, earlier_attempts: int) -> bool:
+    return earlier_attempts < (_FREE_ATTEMPTS if settings.ratio is None else 1)
 
 
 @dataclass(slots=True)
 class Savings:
-    """What one kind of request has left over."""
+    """The retries that one kind of request has earned."""
 
     retries: float = 0.0
     at: float = 0.0
     successes_in_a_row: int = 0
-    success_share: float = 0.0
 
-    def count(self, settings: RetryBudget, earlier_attempts: int, now: float, *, succeeded: bool) -> None:
-        own, share = divmod(settings.ratio, 1)
-        earned = 0.0 if earlier_attempts else share
-        if succeeded:
-            # Successes in a row show that the trouble is over, and each lets more of those who wait go.
-            earned += max(own - earlier_attempts, min(own, self.successes_in_a_row))
-        self.successes_in_a_row = self.successes_in_a_row + 1 if succeeded else 0
-        self.success_share += (succeeded - self.success_share) / _ATTEMPTS_REMEMBERED
-        self._fade(now)
-        self.retries += earned
+    def note_free_attempt(self, settings: RetryBudget, now: float) -> None:
+        self._add(_EARNED if settings.ratio is None else settings.ratio, now)
 
-    def pays_its_way(self, settings: RetryBudget) -> bool:
-        """So many attempts succeed that retrying every call to the end would stay within the ratio."""
-        return self.success_share * (1 + settings.ratio) > _MARGIN
+    def note_success(self, settings: RetryBudget, now: float) -> None:
+        if settings.ratio is None:
+            self._add(min(self.successes_in_a_row, _RELEASED), now)
+        self.successes_in_a_row += 1
 
-    def spend(self, now: float, retries: int = 1) -> bool:
-        self._fade(now)
-        if enough := self.retries >= retries:
-            self.retries -= retries
+    def spend(self, now: float, *, surplus_only: bool = False) -> bool:
+        self._add(0.0, now)
+        if enough := self.retries >= (_KEPT if surplus_only else 1):
+            self.retries -= 1
         return enough
 
-    def _fade(self, now: float) -> None:
+    def _add(self, retries: float, now: float) -> None:
         if self.retries > _KEPT:
             self.retries = _KEPT + (self.retries - _KEPT) * exp((self.at - now) / _FADING_SECONDS)
-        self.at = now
+        self.retries, self.at = self.retries + retries, now
 
 
 class Floor:
@@ -53,7 +53,10 @@ class Floor:
     def __init__(self) -> None:
         self._spent_until = 0.0
 
-    def spend(self, settings: RetryBudget, now: float) -> bool:
+    def spend(self, settings: RetryBudget, last_sent: float, now: float) -> bool:
+        """It is for lulls. A kind of request that is being sent anyway earns its own retries."""
+        if now < last_sent + _LULL / settings.floor:
+            return False
         saved_since = now - max(_FLOOR_SECONDS, _KEPT / settings.floor)
         spent_until = max(self._spent_until or saved_since, saved_since) + 1 / settings.floor
         if spent_until <= now + 1e-6:

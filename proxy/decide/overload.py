@@ -1,38 +1,89 @@
-"""Tells errors that load causes from errors that strike at random.
+"""Tells errors that load causes from errors that strike at random, and finds the load that a PSP takes.
 
-An overloaded PSP accepts requests at an even rate however many are sent. One that fails at random accepts
-more when more are sent. Retries raise the load as soon as errors begin, and so tell the two apart.
+Slowing down cures the first kind and only loses payments in the second, and a 503 does not say which it is.
+So the fleet keeps odds on a list of explanations, such as "it takes 20 requests a second" and "four in ten
+fail whatever the load". Each request favours the explanations that foresaw its fate at the load that it met.
 """
 
-from dataclasses import dataclass
-from math import exp, log
+from collections.abc import Sequence
+from math import exp, inf, log
 
-_MEMORY_SECONDS = 15.0
-_SHORTEST_SPELL = 0.3
+from msgspec import Struct
+
+# An explanation is a capacity, and the share of requests that succeed within it. Capacities run from under
+# one request a second to over ten thousand, a quarter apart, each with a PSP that is otherwise well or not.
+_STEP = 1.25
+_CAPACITIES = [0.6 * _STEP**level for level in range(45)]
+_WITHIN_CAPACITY = {0.97: 0.8, 0.6: 0.2}
+_BY_CHANCE = (0.97, 0.8, 0.6, 0.4, 0.25, 0.12, 0.04)
+_EXPLANATIONS = [(capacity, share) for capacity in _CAPACITIES for share in _WITHIN_CAPACITY]
+_EXPLANATIONS += [(inf, share) for share in _BY_CHANCE]
+# The last explanation is that the PSP is down in spells, so a request mostly fares as the one before it did.
+_SPELL_SECONDS, _MOSTLY = 3.0, 0.9
+# Before any evidence, load is this likely to be the cause, with a capacity within these multiples of it.
+_BY_LOAD, _LOWEST, _HIGHEST = 0.75, 0.3, 7.0
+# Past its capacity a PSP loses the excess and some of the rest, which a power over 1 describes.
+_STEEPNESS = 1.7
+# Requests that go out together share their fate, so a second's worth counts as no more than this many.
+_WITNESSES = 30.0
+# The PSP may change with any request and in any second, so old evidence gives way.
+_CHANGE_A_REQUEST, _CHANGE_A_SECOND = 0.005, 0.01
+# Evenly spaced requests each meet a little less load than their rate.
+_SPACING = 0.3
+# A pace rises to at most twice the load and a little more, so that a long queue cannot go out as a flood.
+_GROWTH, _LEAST_GROWTH = 2.0, 15.0
 
 
-@dataclass(slots=True)
-class Evidence:
-    """Sums over recent requests. They fade, so that they follow a PSP that changes."""
+def _first_guess(load: float) -> list[float]:
+    near = [load * _LOWEST <= capacity <= max(load, 1.0) * _HIGHEST for capacity in _CAPACITIES]
+    each = _BY_LOAD / max(sum(near), 1)
+    by_load = [each * is_near * often for is_near in near for often in _WITHIN_CAPACITY.values()]
+    return by_load + [(1 - _BY_LOAD) / (len(_BY_CHANCE) + 1)] * (len(_BY_CHANCE) + 1)
 
-    since: float = 0.0
+
+class Evidence(Struct, omit_defaults=True):
+    load: float = 0.0  # This counts the requests of about the last second.
     at: float = 0.0
-    recent: float = 0.0  # Requests in about the last second.
-    sent: float = 0.0
-    seconds: float = 0.0  # The time that they took up, each at the load that it met.
-    accepted: float = 0.0
-    log_loads: float = 0.0  # Of the accepted ones.
+    last_share: float = 1.0  # This share of the latest requests was accepted.
+    odds: tuple[float, ...] = ()  # Each explanation has one, from the first error on.
 
-    def add(self, sent: int, failed: int, now: float) -> None:
-        self.since, elapsed, self.at = self.since or now, max(0.0, now - (self.at or now)), now
-        self.recent = self.recent * exp(-elapsed) + sent
-        load = max(self.recent, 1.0) / (1 - exp(-max(now - self.since, _SHORTEST_SPELL)))
-        kept = exp(-elapsed / _MEMORY_SECONDS)
-        self.sent, self.seconds = self.sent * kept + sent, self.seconds * kept + sent / load
-        self.accepted = self.accepted * kept + sent - failed
-        self.log_loads = self.log_loads * kept + (sent - failed) * log(load)
+    def add(self, sent: Sequence[float], accepted: int, failed: int) -> None:
+        """`sent` has the moment of each request, in order. Some of them may have said nothing either way."""
+        last_at, met = self.at or sent[0], 0.0
+        for at in sent:
+            self.load *= exp(min(self.at - at, 0.0))
+            met += self.load
+            self.load, self.at = self.load + exp(min(at - self.at, 0.0)), max(self.at, at)
+        if failed or self.odds:
+            weight = min(1.0, _WITNESSES / self.load)
+            self._weigh(max(met / len(sent), 0.1), accepted * weight, failed * weight, self.at - last_at)
+            self.last_share = accepted / (accepted + failed) if accepted + failed else self.last_share
 
-    @property
-    def for_load(self) -> float:
-        """The log of how much likelier the replies are if load is the cause than if chance is."""
-        return self.accepted * log(self.sent / self.seconds) - self.log_loads if self.seconds else 0.0
+    def _weigh(self, load: float, accepted: float, failed: float, seconds: float) -> None:
+        kept = exp(-(accepted + failed) * _CHANGE_A_REQUEST - seconds * _CHANGE_A_SECOND)
+        in_spells = 0.5 + (self.last_share - 0.5) * _MOSTLY * exp(-seconds / _SPELL_SECONDS)
+        explanations, guess, logs = [*_EXPLANATIONS, (inf, in_spells)], _first_guess(load), []
+        for (capacity, share), before, afresh in zip(explanations, self.odds or guess, guess, strict=True):
+            if odds := before * kept + afresh * (1 - kept):
+                succeeds = share * min(1.0, capacity / load) ** _STEEPNESS
+                logs.append(log(odds) + accepted * log(succeeds) + failed * log(1 - succeeds))
+            else:
+                logs.append(-inf)
+        best = max(logs)
+        after = [exp(it - best) for it in logs]
+        total = sum(after)
+        self.odds = tuple(round(it / total, 5) for it in after)
+
+    def pace(self, *, has_queue: bool) -> float | None:
+        """None if load is not to blame, or is far from the capacity."""
+        pace, reach = self._capacity() + _SPACING, self.load * _GROWTH + _LEAST_GROWTH
+        return min(pace, reach) if pace < reach or has_queue else None
+
+    def _capacity(self) -> float:
+        """The one that is as likely to be too high as too low."""
+        missing, shares = 0.5, len(_WITHIN_CAPACITY)
+        for level, capacity in enumerate(_CAPACITIES):
+            if (odds := sum(self.odds[level * shares : (level + 1) * shares])) >= missing:
+                return capacity * _STEP ** (missing / odds - 0.5)
+            missing -= odds
+        return inf

@@ -12,9 +12,9 @@ class Backoff(Model):
     attempts: Count | None = None
     """The most attempts for one call, including the first. Left out, safe retries go on for as long as the
     caller waits."""
-    base: PositiveDuration = 0.4
+    base: PositiveDuration = 0.2
     """The wait before retry n (from 0) is drawn from `min(cap, base * 2^n)`."""
-    cap: PositiveDuration = 1.5
+    cap: PositiveDuration = 0.8
     """The longest backoff. `Retry-After` may ask for more."""
     jitter: Literal["full", "decorrelated", "additive"] = "full"
     """How the wait is drawn."""
@@ -84,7 +84,7 @@ class Breaker(Waiting):
     min_calls: Count = 20
     """The fewest calls in `window` on which the ratio is judged."""
     window: PositiveDuration = 10.0
-    """How far back the ratio looks, and the longest that a brownout may go without a success."""
+    """How far back the ratio looks."""
     cooldown: PositiveDuration | None = None
     """The time between probes. Left out, it is a tenth of the outage so far, up to 1 s."""
     probes: Count = 1
@@ -96,9 +96,10 @@ class Breaker(Waiting):
 class RetryBudget(Model):
     """Retries that one replica may send. A retry past the budget waits for it, within its deadline."""
 
-    ratio: Ratio = 2.0
-    """Retries earned by each call. Those that it does not need go to other calls of its kind."""
-    floor: Rate = 0.3
+    ratio: Ratio | None = None
+    """Retries earned by each call. Left out, each call has two of its own, and the calls that need more share
+    another 38% of requests."""
+    floor: Rate = 0.5
     """Retries allowed however few the calls."""
 
 

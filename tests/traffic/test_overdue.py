@@ -21,7 +21,7 @@ async def test_a_hung_payment_is_completed_by_a_copy_under_its_key(world):
     scripted(world, HANGS)
     answer, took = await world.call()
     assert (answer.outcome, answer.attempts) == ("Success", 2)
-    assert 2 < took < 3
+    assert 1.5 < took < 2.5
     (_, first), (_, copy) = world.requests[1:]
     assert (first.headers, first.body) == (copy.headers, copy.body)
 
@@ -79,7 +79,7 @@ async def test_slow_replies_that_overtake_each_other_draw_few_copies(world):
         return (await world.call())[0].outcome
 
     assert set(await asyncio.gather(*(call_after(number / 20) for number in range(100)))) == {"Success"}
-    assert len(world.requests) < 115
+    assert len(world.requests) < 125
 
 
 def test_a_copy_that_finds_its_payment_in_progress_draws_no_further_copies():

@@ -21,7 +21,7 @@ async def test_a_lone_call_outlasts_a_blip(world):
     world.psp = lambda _: 503 if world.clock.now < 6 else 200
     answer, _ = await world.call()
     assert answer.outcome == "Success"
-    assert 5 < answer.attempts < 12
+    assert 5 < answer.attempts < 15
 
 
 @played(retry={"attempts": 3})

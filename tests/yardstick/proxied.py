@@ -2,13 +2,14 @@
 
 import asyncio
 from functools import cache
+from math import inf
 from random import Random
 
 from proxy.engine import Engine, Sources
 from proxy.loader import load_mapping
 from proxy.model import ACCEPTED, Notice
 from proxy.upstream import Answered, Lost, NotSent
-from proxy.upstream.dial import CONNECT_SECONDS
+from proxy.upstream.dial import CONNECT_SECONDS, NEXT_ADDRESS_SECONDS, REDIAL_SECONDS
 from tests.simulation.loop import Clock, Loop, settle
 from tests.support.memory_store import MemoryStore
 from tests.yardstick.direct import Side, Told
@@ -43,8 +44,7 @@ class _Sender:
         call, key = psp.understand(request, self._replica)
         if may_send and not may_send():
             return NotSent("withheld")
-        if (connecting := psp.connect(call, self._fleet.now)) != 0:
-            limit = min(timeout, CONNECT_SECONDS)
+        if (connecting := self._dial(call, limit := min(timeout, CONNECT_SECONDS))) != 0:
             await asyncio.sleep(min(connecting or 0.001, limit))
             if connecting is None or connecting > limit:
                 return NotSent("connect_failed")
@@ -64,6 +64,14 @@ class _Sender:
         late = loop.create_future()
         loop.call_later(min(after - timeout, linger), settle, late, reply if in_time else None)
         return Lost("timeout", late)
+
+    def _dial(self, call, limit):
+        """As the real dialer does, it gives up on a socket after a while, and tries a new one."""
+        waited, patience = 0.0, REDIAL_SECONDS + NEXT_ADDRESS_SECONDS
+        while (seconds := self._psp.connect(call, self._fleet.now + waited, patience)) == inf:
+            if (waited := waited + patience) > limit:
+                return inf
+        return seconds if seconds is None else waited + seconds
 
     async def close(self):
         pass

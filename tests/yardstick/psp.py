@@ -66,9 +66,9 @@ class Psp:
         mixed = hash((self.story.seed, call.number, self._dice[call.number])) * 0x9E3779B97F4A7C15 % 2**64
         return (mixed ^ mixed >> 29) * 0xBF58476D1CE4E5B9 % 2**64 / 2**64
 
-    def connect(self, call, now):
+    def connect(self, call, now, within=inf):
         """The seconds that connecting takes, or None if it is refused."""
-        for waited in _SYN_TIMES:
+        for waited in (it for it in _SYN_TIMES if it < within):
             fault = next((it for it in self._connecting if self.hits(it, call, now + waited)), None)
             if fault is None:
                 return waited

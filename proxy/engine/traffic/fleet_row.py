@@ -5,11 +5,11 @@ format, so that it binds old and new replicas alike. Nothing else in that row is
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from msgspec import Struct, field, json
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from proxy.decide.breaker import RELEASED, Circuit, Circuits, Window
 from proxy.decide.pacing import Lane
@@ -18,15 +18,14 @@ from proxy.model import BreakerState
 ORDER_ROW, SHARED_ROW = "fleet:1", "fleet:2"
 
 
-@dataclass(slots=True)
-class _Stored:
+class _Stored(Struct, omit_defaults=True):
     circuits: list[Circuit] = field(default_factory=list)
-    window: Window = field(default_factory=Window)
+    window: Window | None = None
     closed_at: float = 0.0
     lanes: dict[str, Lane] = field(default_factory=dict)
 
 
-_STORED = TypeAdapter(_Stored)
+_DECODER = json.Decoder(_Stored)
 EMPTY = b"{}"
 
 
@@ -36,14 +35,16 @@ class Shared(NamedTuple):
 
     @classmethod
     def decode(cls, value: bytes) -> "Shared":
-        """Raises ValidationError."""
-        stored = _STORED.validate_json(value)
-        return cls(Circuits(stored.circuits, stored.window, stored.closed_at), stored.lanes)
+        """Raises DecodeError."""
+        stored = _DECODER.decode(value)
+        return cls(Circuits(stored.circuits, stored.window or Window(), stored.closed_at), stored.lanes)
 
     def encode(self) -> bytes:
         circuits = self.circuits
-        stored = _Stored(list(circuits.by_suspect.values()), circuits.window, circuits.closed_at, self.lanes)
-        return _STORED.dump_json(stored, exclude_defaults=True)
+        window = circuits.window if circuits.window.since else None
+        return json.encode(
+            _Stored(list(circuits.by_suspect.values()), window, circuits.closed_at, self.lanes)
+        )
 
 
 class Order(BaseModel):

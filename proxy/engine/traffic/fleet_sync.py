@@ -11,7 +11,7 @@ from contextlib import suppress
 from math import inf
 from typing import Protocol
 
-from pydantic import ValidationError
+from msgspec import DecodeError
 
 from proxy.engine.runtime import Runtime
 from proxy.engine.traffic.fleet_row import EMPTY, ORDER_ROW, SHARED_ROW, Order, OrderRow, Shared
@@ -150,7 +150,7 @@ class FleetSync:
     def _load(self, row: Row | None) -> None:
         """A row that is gone or damaged is rewritten from our own copy."""
         if row and row.version != self._version:
-            with suppress(ValidationError):
+            with suppress(DecodeError):
                 self.shared, self._value = Shared.decode(row.value), row.value
         self._version = row.version if row else None
 

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 
 from proxy.decide import pacing
 from proxy.decide.breaker import Health, Result
-from proxy.decide.budget import Floor
-from proxy.decide.pacing import Priority
+from proxy.decide.budget import Floor, is_free
+from proxy.decide.pacing import OVERLOAD_LANE, Priority
 from proxy.decide.routing import ResolvedRoute
 from proxy.decide.scopes import BY_CREDENTIALS, EVERYTHING
 from proxy.engine.runtime import Runtime
@@ -16,7 +16,8 @@ from proxy.engine.traffic.breaker import SharedBreaker
 from proxy.engine.traffic.fleet_sync import FleetSync
 from proxy.engine.traffic.kinds import Kind, Kinds
 from proxy.engine.traffic.outgoing import Outgoing
-from proxy.engine.traffic.rate_limiter import OVERLOAD_LANE, RateLimiter
+from proxy.engine.traffic.rate_limiter import RateLimiter
+from proxy.engine.traffic.send_log import Sent
 from proxy.engine.traffic.waiting_room import WaitingRoom, reluctance
 from proxy.model import BreakerState, Outcome, Verdict
 from proxy.settings import Psp
@@ -26,12 +27,14 @@ _DRAIN_LANE, _QUERY_LANE = "* drain", "* queries"
 _BACKGROUND_PATIENCE = 5.0
 # How often a retry looks whether the budget has room.
 _LOOK_AGAIN = (0.1, 0.3)
-# The worker leaves a kind of request that is failing alone for this long.
+# While nothing of its kind succeeds, a retry that draws on the budget waits this long, to outlast a blip.
+_SPACING = 0.5
+# The worker holds back for this long after a failure, but gets a request in as often whatever happens.
 _WORKERS_PAUSE = 4.0
 # The worker asks about each call at least this often, so by then each has had its chance to probe.
 _UNPROBED_SECONDS = 60.0
-# A kind of request that has failed within this time may be adding to an overload.
-_SUSPECT_SECONDS = 10.0
+# A kind of request that fails this many times in a row is broken, and says no more about the PSP's capacity.
+_BROKEN = 7
 
 
 @dataclass(slots=True)
@@ -39,8 +42,7 @@ class Permit:
     kind: Kind
     probe: bool = False
     started: float = 0.0
-    sent_at: float = 0.0  # The same moment on the store's clock, which the fleet shares.
-    counted_in: tuple[str, ...] = ()  # The lanes that know that it was sent.
+    sent: Sent = field(init=False)
 
 
 class Gate:
@@ -83,7 +85,7 @@ class Gate:
         """A permit, or why there is none."""
         by = call.made_at + min(call.start_within, _BACKGROUND_PATIENCE if call.background else inf)
         permit = await self._fresh_permit(call)
-        kind, on_budget = permit.kind, call.query or call.attempts > 0
+        kind, on_budget = permit.kind, not (call.copy or self._is_free(call))
         while True:
             if self.breaker.holds(kind.scope):
                 permit.probe = await self._waiting_room.wait(call, kind, self._closing(by))
@@ -113,15 +115,15 @@ class Gate:
             await self.fleet.catch_up()
         return Permit(self._kinds.get(call.scope, call.plan.name, query=call.query))
 
-    def begin(self, permit: Permit) -> None:
-        kind, now = permit.kind, self._runtime.now()
+    def begin(self, call: Outgoing, permit: Permit) -> None:
+        kind = permit.kind
         permit.started = kind.last_start = self._runtime.monotonic()
-        permit.sent_at = now
+        permit.sent = self.lanes.log.add(kind.lane, self._runtime.now())
         self.breaker.in_flight[kind.scope] += 1
-        if self.fleet.shared.lanes and not permit.probe:
-            permit.counted_in = tuple(
-                lane for lane in self._learning(kind) if self.lanes.note_sent(lane, now)
-            )
+        if self._is_free(call):
+            kind.savings.note_free_attempt(self._psp.retry_budget, permit.started)
+        elif permit.probe:
+            kind.savings.spend(permit.started)
 
     def leave(self, call: Outgoing, permit: Permit, health: Health, *, too_fast: bool = False) -> bool:
         """Whether a circuit may open or close on this result."""
@@ -130,18 +132,22 @@ class Gate:
         if not in_flight[kind.scope]:
             del in_flight[kind.scope]
         self.fleet.wake()
-        if self.lanes.is_active and call.gone():
-            for lane in self._learning(kind):
+        if self.fleet.shared.lanes and call.gone():
+            for lane in (kind.lane, OVERLOAD_LANE):
                 self.lanes.note_caller_left(lane, now - call.began)
-        if too_fast or (health is Health.BAD and not permit.probe):
-            lane = kind.lane if too_fast else OVERLOAD_LANE
-            self.lanes.note_refused(lane, permit.sent_at, counted=lane in permit.counted_in)
-        kind.savings.count(self._psp.retry_budget, call.attempts, now, succeeded=health is Health.GOOD)
+        if too_fast or health in (Health.BAD, Health.UNREACHED):
+            overloaded = health is Health.BAD and kind.failures_in_a_row < _BROKEN
+            blamed = kind.lane if too_fast else OVERLOAD_LANE if overloaded else None
+            self.lanes.log.note_failed(permit.sent, blamed, self._runtime.now())
+        if health is Health.GOOD:
+            kind.savings.note_success(self._psp.retry_budget, now)
+        else:
+            kind.savings.successes_in_a_row = 0
         if health is Health.NO_SIGN:
             return False
         first, overtaken = call.query or not call.attempts, permit.started < kind.last_good_start
         kind.note(call, health, permit.started, now)
-        return self.breaker.count(Result(kind.scope, health, permit.sent_at, first, permit.probe, overtaken))
+        return self.breaker.count(Result(kind.scope, health, permit.sent.at, first, permit.probe, overtaken))
 
     def _refusal(self, kind: Kind) -> Verdict:
         seconds = max(self.breaker.next_chance(kind.scope) - self._runtime.now(), 1.0)
@@ -160,41 +166,41 @@ class Gate:
             call.note_wait(runtime, since, "budget")
         return None
 
+    def _is_free(self, call: Outgoing) -> bool:
+        return not (call.query or call.copy) and is_free(self._psp.retry_budget, call.attempts)
+
     def _affords(self, call: Outgoing, kind: Kind) -> bool:
-        budget, now = self._psp.retry_budget, self._runtime.monotonic()
-        if (kind.failed_at < kind.last_good_start if call.query else call.attempts <= budget.ratio) or (
-            kind.connecting_hangs or kind.savings.pays_its_way(budget) or self.lanes.is_paced(kind.lane)
-        ):
-            return True
+        now = self._runtime.monotonic()
+        if self.lanes.is_paced(kind.lane):
+            return True  # The pace bounds the load.
         if call.background:
-            # The worker can wait, so it leaves the floor to live calls.
-            return kind.savings.spend(now) or now > kind.failed_at + _WORKERS_PAUSE
-        return kind.savings.spend(now) or self._floor.spend(budget, now)
+            # The worker can wait, so while calls of this kind fail it takes only what live ones leave.
+            payment = self._kinds.get(call.scope, call.plan.name, query=False)
+            calm = now > max(payment.failed_at, kind.failed_at) + _WORKERS_PAUSE
+            rested = now > kind.last_start + _WORKERS_PAUSE
+            return calm or rested or payment.savings.spend(now, surplus_only=call.query)
+        if call.query and kind.failed_at < kind.last_good_start:
+            return True
+        if kind.last_good_start < call.made_at - _SPACING and now < call.made_at + _SPACING:
+            return False
+        return kind.savings.spend(now) or self._floor.spend(self._psp.retry_budget, kind.last_start, now)
 
     def _closing(self, by: float) -> float:
         """The earlier of this moment and the end of a shutdown."""
         return min(by, self._runtime.monotonic() + self._runtime.closing_at - self._runtime.now())
 
     def affords_copy(self, kind: Kind, sent_at: float) -> bool:
-        """Whether to resend an overdue request. While every reply is slow, that would only add load.
-
-        A copy costs two retries, since an app with no proxy would have sent none.
-        """
+        """Whether to resend an overdue request. While every reply is slow, that would only add load."""
         now = self._runtime.monotonic()
-        if kind.last_good_start > sent_at:
-            return kind.savings.spend(now, 2) or self._floor.spend(self._psp.retry_budget, now)
-        return kind.last_start <= sent_at + _LOOK_AGAIN[0] and self._floor.spend(self._psp.retry_budget, now)
-
-    def _learning(self, kind: Kind) -> tuple[str, ...]:
-        """The lanes that may learn a pace for this kind of request."""
-        suspect = self._runtime.monotonic() < kind.failed_at + _SUSPECT_SECONDS
-        return (kind.lane, OVERLOAD_LANE) if suspect else (kind.lane,)
+        if kind.last_good_start > sent_at and kind.savings.spend(now):
+            return True
+        return self._floor.spend(self._psp.retry_budget, kind.last_start, now)
 
     def _lanes_of(self, call: Outgoing, permit: Permit) -> Iterator[tuple[str, float | None]]:
         """A known quota comes last, so that no later wait can bunch its requests together."""
         plan, kind = call.plan, permit.kind
         if self.fleet.shared.lanes and not permit.probe:
-            for lane in filter(self.lanes.is_paced, self._learning(kind)):
+            for lane in filter(self.lanes.is_paced, (kind.lane, OVERLOAD_LANE)):
                 if lane == OVERLOAD_LANE and _is_first_try(call):
                     self.lanes.take(lane)
                 else:

@@ -9,7 +9,6 @@ from proxy.decide.scopes import BY_CREDENTIALS, Scope, read_scope
 from proxy.engine.traffic.outgoing import Outgoing
 
 _MOST_KINDS = 1024
-_SLOW_CONNECT = 1.0
 _WEIGHT = 0.1  # The latest reply's share in a running average.
 
 
@@ -20,13 +19,13 @@ class Kind:
     savings: Savings = field(default_factory=Savings)
     payments: int = 0  # Writes that succeeded.
     reply_seconds: float | None = None
-    connecting_hangs: bool = False  # Its last attempt waited in vain for a connection.
+    failures_in_a_row: int = 0
     last_start: float = -inf
     last_good_start: float = -inf
     failed_at: float = -inf  # When it last failed, or was sent as a probe.
 
     def note(self, call: Outgoing, health: Health, started: float, now: float) -> None:
-        self.connecting_hangs = health is Health.UNREACHED and now > started + _SLOW_CONNECT
+        self.failures_in_a_row = 0 if health is Health.GOOD else self.failures_in_a_row + 1
         if health is not Health.GOOD:
             self.failed_at = now
             return

@@ -41,6 +41,11 @@ class Outgoing:
     def began(self) -> float:
         return self.made_at - self.age
 
+    @property
+    def is_risky_probe(self) -> bool:
+        """If it failed as a probe, its payment would be left to a person."""
+        return self.write and self.could_strand and not self.in_doubt
+
     def note_wait(self, runtime: Runtime, since: float, cause: str) -> None:
         seconds = runtime.monotonic() - since
         self.steps.append(Step(runtime.now() - seconds, "wait", seconds, code=cause))

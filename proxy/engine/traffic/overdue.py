@@ -14,7 +14,7 @@ from proxy.engine.traffic.kinds import Kind
 from proxy.engine.traffic.outgoing import Attempt, HeldBack, Outgoing
 from proxy.model import FINAL_OUTCOMES, Outcome, Step, Verdict
 
-_SOONEST, _WITH_NO_HISTORY = 2.0, 5.0
+_SOONEST, _WITH_NO_HISTORY = 1.5, 4.0
 _TIMES_THE_USUAL = 3.0
 _MOST_COPIES = 4
 _LOOK_AGAIN = 0.25
@@ -30,6 +30,7 @@ class Overdue:
         self._runtime, self._exchange = runtime, exchange
         self._copies: list[asyncio.Task[None]] = []
         self._sent, self._sent_at = 0, runtime.monotonic()
+        self._counted_at: float | None = None  # The send of that moment has been counted as a failure.
         self._result: Attempt | None = None
 
     @property
@@ -70,6 +71,8 @@ class Overdue:
         if len(self._copies) >= _MOST_COPIES or not self._outgoing.may_resend():
             return
         is_overdue = self._runtime.monotonic() - self._sent_at + _LOOK_AGAIN > self._after
+        if is_overdue and self._counted_at != self._sent_at:
+            self._counted_at, self._kind.savings.successes_in_a_row = self._sent_at, 0
         if is_overdue and self._gate.affords_copy(self._kind, self._sent_at):
             self._sent_at = self._runtime.monotonic()
             self._copies.append(asyncio.create_task(self._runtime.attempt(self._send_copy)))

@@ -8,7 +8,7 @@ from math import inf
 
 from proxy.decide.breaker import Health
 from proxy.decide.classify import classify, lost, not_sent
-from proxy.decide.pacing import QUOTA_SECONDS
+from proxy.decide.quota import QUOTA_SECONDS
 from proxy.decide.routing import OTHER, Router
 from proxy.decide.view import View
 from proxy.engine.runtime import Runtime
@@ -104,7 +104,7 @@ class PspClient:
     ) -> Attempt | HeldBack:
         runtime, gate, plan = self._runtime, self.gate, outgoing.plan
         self.symptoms.begin(id(outgoing), started := runtime.monotonic())
-        gate.begin(permit)
+        gate.begin(outgoing, permit)
         try:
             sent = await self.sender.send(
                 plan.upstream,
@@ -180,7 +180,7 @@ class PspClient:
         recent = self._recent if self._runtime.monotonic() < self._recent.at + _RECENT_SECONDS else Recent()
         paces: dict[str, float] = {}
         for name, lane in gate.fleet.shared.lanes.items():
-            if lane.rate is not None:
+            if lane.rate is not None and (lane.search or lane.busy_at):
                 route = name.partition(" ")[0].partition("/")[0]
                 paces[route] = min(lane.rate, paces.get(route, lane.rate))
         return PspReport(

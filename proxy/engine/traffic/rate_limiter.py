@@ -1,22 +1,20 @@
 """This replica's side of pacing: who waits in each lane, and what it has to tell the fleet."""
 
 import asyncio
-from bisect import bisect
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import inf
 
+from msgspec.structs import replace
+
 from proxy.decide import pacing
-from proxy.decide.pacing import Demand, Lane, Priority
+from proxy.decide.pacing import OVERLOAD_LANE, Demand, Lane, Priority
 from proxy.decide.scopes import EVERYTHING
 from proxy.engine.runtime import Runtime
 from proxy.engine.traffic.fleet_row import Shared
 from proxy.engine.traffic.fleet_sync import FleetSync
+from proxy.engine.traffic.send_log import SendLog
 
-# The lane of requests that fail, in case it is load that makes them.
-OVERLOAD_LANE = "* overload"
-# Keeps the shared row small. A further account goes unpaced until one of these is let go.
-_MOST_LEARNED = 64
 _PATIENCE_USED = 0.8
 _SOON = pacing.HORIZONS[-1]
 
@@ -24,7 +22,7 @@ _SOON = pacing.HORIZONS[-1]
 @dataclass(slots=True)
 class _Turn:
     priority: Priority
-    since: float  # When its call began.
+    since: float  # Its call began then.
     reply_seconds: float
     come: asyncio.Future[None]
     booked: bool = False
@@ -34,11 +32,8 @@ class _Turn:
 class _Line:
     limit: float | None = None
     waiting: list[_Turn] = field(default_factory=list)
-    sent: list[float] = field(default_factory=list)
-    refused: list[float] = field(default_factory=list)
     taken: list[float] = field(default_factory=list)
-    alarm: bool = False
-    patience: float = inf  # The soonest that a caller has hung up since the line formed.
+    patience: float = inf  # This is the soonest that a caller has hung up since the line formed.
 
     def in_order(self, now: float) -> list[_Turn]:
         """Oldest first. Once callers hang up, those about to go last, or a long line would serve nobody."""
@@ -54,6 +49,7 @@ class _Line:
 class RateLimiter:
     def __init__(self, runtime: Runtime, fleet: FleetSync) -> None:
         self._runtime, self._fleet = runtime, fleet
+        self.log = SendLog()
         self._lines: dict[str, _Line] = {}
         self._timer: asyncio.TimerHandle | None = None
 
@@ -82,56 +78,35 @@ class RateLimiter:
         """Use up a slot without waiting for it."""
         self._lines.setdefault(lane, _Line()).taken.append(self._runtime.now())
 
-    def note_sent(self, lane: str, at: float) -> bool:
-        """Whether the fleet is counting in this lane."""
-        if counted := (found := self._fleet.shared.lanes.get(lane)) is not None and found.spell_at > 0:
-            self._lines.setdefault(lane, _Line()).sent.append(at)
-        return counted
-
-    def note_refused(self, lane: str, sent_at: float, *, counted: bool) -> None:
-        lanes = self._fleet.shared.lanes
-        if counted:
-            self._lines.setdefault(lane, _Line()).refused.append(sent_at)
-        elif lane in lanes or max(len(lanes), len(self._lines)) < _MOST_LEARNED:
-            self._lines.setdefault(lane, _Line()).alarm = True
-            if lane not in lanes and lane != OVERLOAD_LANE:
-                self._fleet.hurry()
-
     def note_caller_left(self, lane: str, after: float) -> None:
         if line := self._lines.get(lane):
             line.patience = min(line.patience, after)
 
     @property
     def is_active(self) -> bool:
-        return bool(self._lines)
+        return bool(self._lines) or self.log.has_news(self._fleet.shared.lanes)
 
     def apply(self, shared: Shared, now: float) -> Callable[[], None]:
-        lanes, alone = shared.lanes, self._fleet.is_slow
-        served = []
+        lanes, served = shared.lanes, []
+        reports, confirm_reports = self.log.report(lanes, now)
+        for name, news in reports.items():
+            pacing.learn(lanes, name, news, now)
         for name, line in self._lines.items():
-            turns = [] if alone else line.in_order(self._runtime.monotonic())
-            wanted = [turn.priority for turn in turns]
-            line.refused.sort()
-            sent, refused = (
-                it[: bisect(it, now - pacing.REFUSAL_SECONDS)] for it in (line.sent, line.refused)
-            )
-            demand = Demand(
-                line.limit, wanted, line.taken[:], sent, refused, line.alarm, name == OVERLOAD_LANE
-            )
+            turns = [] if self._fleet.is_slow else line.in_order(self._runtime.monotonic())
+            demand = Demand(line.limit, [turn.priority for turn in turns], line.taken[:])
             served.append((name, demand, turns, pacing.serve(lanes.setdefault(name, Lane()), demand, now)))
         if any(circuit.suspect == EVERYTHING for circuit in shared.circuits.opened()):
-            lanes.pop(OVERLOAD_LANE, None)
+            lanes.pop(OVERLOAD_LANE, None)  # An outage says nothing about capacity.
         for name in [name for name, lane in lanes.items() if lane.is_idle(now)]:
             del lanes[name]
 
         def confirm() -> None:
+            confirm_reports()
             for name, demand, turns, slots in served:
                 line = self._lines[name]
-                del line.sent[: len(demand.sent)], line.refused[: len(demand.refused)]
                 del line.taken[: len(demand.taken)]
-                line.alarm &= not demand.alarm
                 self._book(turns, slots)
-                if not (line.waiting or line.sent or line.refused or line.taken or line.alarm):
+                if not (line.waiting or line.taken):
                     del self._lines[name]
 
         return confirm
@@ -141,7 +116,7 @@ class RateLimiter:
         waiting = {name: line for name, line in self._lines.items() if line.waiting}
         self._timer = asyncio.get_running_loop().call_later(_SOON, self._serve_alone) if waiting else None
         for name, line in waiting.items() if self._fleet.is_slow else ():
-            lane = replace(self._fleet.shared.lanes.get(name, Lane()), spell_at=0.0)
+            lane = replace(self._fleet.shared.lanes.get(name, Lane()))
             turns = line.in_order(self._runtime.monotonic())
             demand = Demand(line.limit, [turn.priority for turn in turns], line.taken)
             slots = pacing.serve(lane, demand, self._runtime.now())

@@ -20,7 +20,7 @@ _SHORT_WAIT = 2.5
 # A kind of request that has failed leaves a due probe this long, for an untried kind in another replica.
 _HEAD_START = 0.2
 # Calls that waited go out oldest first, this many times as fast as they came, and all within a second.
-_CATCHING_UP, _LONGEST_RELEASE = 5.0, 1.0
+_CATCHING_UP, _LONGEST_RELEASE = 10.0, 1.0
 
 # How long a call leaves a probe that is due to other calls.
 Hesitation = Callable[[Circuit], float]
@@ -63,9 +63,7 @@ class WaitingRoom:
     async def probe_now(self, call: Outgoing, kind: Kind) -> bool:
         """A call that will not wait goes only if a probe is due."""
         deferrable = call.background or call.deferrable
-        hesitation = reluctance(
-            call.plan, could_strand=deferrable and call.could_strand and not call.in_doubt
-        )
+        hesitation = reluctance(call.plan, could_strand=deferrable and call.is_risky_probe)
         if not self.may_probe(kind.scope, hesitation):
             return False
         return await self._stay(call, kind, hesitation, call.start_within, self._fleet.next_trade())
@@ -114,8 +112,9 @@ class WaitingRoom:
             has_failed = self._runtime.monotonic() - kind.failed_at <= now - circuit.since
             head_start = _HEAD_START * cooldown if has_failed else 0.0
             # A failed probe could leave this payment to a person, so it takes no part in the quick ones.
-            strands = call.could_strand and not call.in_doubt and circuit.reached and not settings.cooldown
-            return max(head_start, LONGEST_COOLDOWN - cooldown if strands else 0.0)
+            strands = call.is_risky_probe and circuit.reached and not settings.cooldown
+            unhurried = max(circuit.probed_at, circuit.opened_at) + LONGEST_COOLDOWN - circuit.next_probe
+            return max(head_start, unhurried if strands else 0.0)
 
         return hesitation
 
