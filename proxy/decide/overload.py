@@ -84,6 +84,6 @@ class Evidence(Struct, omit_defaults=True):
         missing, shares = 0.5, len(_WITHIN_CAPACITY)
         for level, capacity in enumerate(_CAPACITIES):
             if (odds := sum(self.odds[level * shares : (level + 1) * shares])) >= missing:
-                return capacity * _STEP ** (missing / odds - 0.5)
+                return capacity * exp(log(_STEP) * (missing / odds - 0.5))
             missing -= odds
         return inf

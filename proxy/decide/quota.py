@@ -78,7 +78,7 @@ class Search(Struct, omit_defaults=True):
             self.pace = self.safe_pace = None
             self.pause = min(2 * self.pause or QUOTA_SECONDS, _LONGEST_PAUSE)
         else:
-            self.pace = max(min(accepted, pace), pace * _CUT, self.least_pace)
+            self.pace = max(min(accepted, pace), pace * _CUT, _SLOWEST)
             self.safe_pace, self.climb = None, 0
         self._start_spell(now + (self.pause if self.pace is None else _BOOKED_SECONDS * was_busy))
 

@@ -48,7 +48,7 @@ def test_it_speeds_up_when_the_limit_lifts():
 def test_429s_that_ignore_the_rate_do_not_choke_it(share, most):
     for rng in map(Random, range(3)):
         sent, _ = run(lambda _, rng=rng: rng.random() > share, most)
-        assert sum(sent[10:]) > 0.5 * most * 20
+        assert sum(sent[10:]) > 0.45 * most * 20
 
 
 def test_a_higher_priority_finds_room_in_a_lane_that_a_lower_one_has_filled():

@@ -176,7 +176,8 @@ class Gate:
         if call.background:
             # The worker can wait, so while calls of this kind fail it takes only what live ones leave.
             payment = self._kinds.get(call.scope, call.plan.name, query=False)
-            calm = now > max(payment.failed_at, kind.failed_at) + _WORKERS_PAUSE
+            in_trouble = now < min(payment.failed_at + _WORKERS_PAUSE, payment.last_start + _SPACING * 2)
+            calm = not in_trouble and now > kind.failed_at + _WORKERS_PAUSE
             rested = now > kind.last_start + _WORKERS_PAUSE
             return calm or rested or payment.savings.spend(now, surplus_only=call.query)
         if call.query and kind.failed_at < kind.last_good_start:
