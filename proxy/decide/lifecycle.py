@@ -113,7 +113,11 @@ def _start_again(
     claim: Claim,
 ) -> Start | Answer:
     """The new record keeps whatever the PSP may still remember of the calls before it."""
-    record = record._replace(error_stored_until=stored.error_stored_until, steps=stored.steps)
+    record = record._replace(
+        error_stored_until=stored.error_stored_until,
+        was_declined=stored.was_declined or stored.outcome is Outcome.DECLINE,
+        steps=stored.steps,
+    )
     if record.deduplicated_until and record.secrets.psp_key and claim.now < (stored.error_stored_until or 0):
         record = record._replace(deduplicated_until=stored.error_stored_until)
         deadlines = deadlines.under_key(stored.error_stored_until)

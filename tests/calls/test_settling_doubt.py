@@ -48,7 +48,7 @@ async def test_it_is_resent_only_once_absence_is_proven(sandbox, client, start_a
 
 
 async def test_not_found_too_early_is_not_absence(sandbox, client, start_app):
-    sandbox.index_lag = 0.6
+    sandbox.index_lag = 1.5
     proxy = await start_app(config(sandbox, absent_after="10s", retry={"attempt_timeout": "200ms"}))
     sandbox.faults.script("hang_after")
     result = await client.pay(proxy.url(KEYLESS), "a")

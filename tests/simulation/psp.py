@@ -73,6 +73,9 @@ class Psp:
         self.busy_until = max(self.busy_until, self.clock.now + seconds)
         self.world.loop.call_later(seconds, action, *args)
 
+    def forget_keys(self):
+        self._keys.clear()
+
     def _is_down(self):
         return self.clock.now < self.down_until and not self.world.calm
 

@@ -430,3 +430,14 @@ def test_a_shutdown_leaves_doubt_if_a_copy_was_sent_while_the_first_send_was_sti
         await scene.answer(payment, second)
 
     play(script, config.ORDERS, deadline=10.0, attempts=None)
+
+
+def test_a_status_query_does_not_take_an_earlier_calls_decline_for_the_result_of_a_retry():
+    async def script(scene, first, second):
+        scene.psp.decline_odds = 1
+        assert (await scene.answer(payment := scene.payment(), first)).outcome is Outcome.DECLINE
+        scene.psp.sends[0].listed_at, scene.psp.decline_odds, scene.psp.slowest = 0.0, 0, True
+        scene.psp.forget_keys()
+        assert (await scene.answer(payment, second, "500 after")).outcome is not Outcome.DECLINE
+
+    play(script, KEYED, query="finds", deadline=10.0)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from proxy.model import BreakerState
-from tests.traffic.world import World, played
+from tests.traffic.world import REFUSES, World, played
 
 ASYNC = {"Prefer": "respond-async"}
 
@@ -117,3 +117,36 @@ async def test_no_probe_is_wasted_on_a_caller_that_has_just_left(world):
     calls = await world.start(16 * 40, rate=40, patience=2.05)
     assert max(took for _, took in await asyncio.gather(*calls[14 * 40 :])) < 0.5
     assert any(12 <= at < 13.5 for at, _ in world.requests)
+
+
+def test_calls_that_come_one_at_a_time_learn_the_cause_and_soon_fail_fast():
+    async def script(world):
+        world.psp = lambda _: REFUSES
+        (first, _), (_, second), (_, third) = [await world.call() for _ in range(3)]
+        assert (first.outcome, first.code) == ("InfrastructureError", "connect_failed")
+        assert (second < 11, third < 3) == (True, True)
+
+    World().play(script)
+
+
+@played()
+async def test_one_bad_request_opens_nothing(world):
+    world.psp = lambda _: 503
+    await world.call()
+    assert not world.changes
+
+
+@played()
+async def test_reads_probe_as_often_as_keyed_payments(world):
+    world.psp = lambda _: 503 if world.clock.now < 1.5 else 200
+    calls = await world.start(60, rate=50, verb="GET")
+    await asyncio.gather(*calls)
+    assert world.changes
+    assert any(1.5 <= at < 1.8 for at, _ in world.requests)
+
+
+@played()
+async def test_held_calls_go_once_a_probe_has_outlasted_the_failures(world):
+    world.psp = lambda _: 503 if world.clock.now < 14 else (200, 3)
+    await asyncio.gather(*await world.start(18 * 10, rate=10))
+    assert sum(14 <= at < 16 for at, _ in world.requests) > 30

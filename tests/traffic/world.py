@@ -18,7 +18,7 @@ ROUTES = {
     "refund": {"match": "POST /refund", "idempotency": KEYED},
     "keyless": {"match": "POST /keyless"},
 }
-HANGS = 200, 1e9
+HANGS, REFUSES = (200, 1e9), (None, 0.001)
 
 
 class World:
@@ -47,11 +47,11 @@ class World:
         self.clock.run(Loop(self.clock), run())
         assert not self.clock.errors
 
-    async def call(self, path="/pay", replica=0, headers=None, patience=1e9, **body):
+    async def call(self, path="/pay", replica=0, headers=None, patience=1e9, verb="POST", **body):
         """The answer, and the seconds that it took."""
         began, fields = self.clock.now, {"Content-Type": "application/json"} | (headers or {})
         fields = [(name.encode(), value.encode()) for name, value in fields.items()]
-        request = Request("POST", path, fields, json.dumps(body).encode())
+        request = Request(verb, path, fields, json.dumps(body).encode())
         answer = await self.engines[replica].handle(PSP, request, lambda: self.clock.now > began + patience)
         return answer, self.clock.now - began
 
@@ -80,6 +80,8 @@ class World:
         reply = self.psp(request)
         status, seconds = reply if isinstance(reply, tuple) else (reply, 0.3 if reply == 200 else 0.03)
         await asyncio.sleep(min(seconds, timeout))
+        if status is None:
+            return NotSent("connect_failed")
         return Answered(Reply(status, [], b"{}")) if seconds < timeout else Lost("timeout")
 
     async def close(self):

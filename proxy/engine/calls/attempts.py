@@ -104,7 +104,9 @@ async def send(call: Call, by: float, exchange: Callable[[Outgoing], Awaitable[A
         history.sent(result, written_at if written_at > NEVER else now - sent.seconds, now, keyed_until)
         history.attempts += sent.copies
     elif sent.verdict:
-        history.hold(sent.verdict)
+        # The default budget only spreads retries out, so it is not why the call failed.
+        spread_out = sent.verdict.code == "retry_budget" and call.plan.psp.retry_budget.ratio is None
+        history.hold(None if spread_out and history.last else sent.verdict)
 
 
 def hear_late_reply(call: Call) -> None:

@@ -62,8 +62,8 @@ async def _weigh(call: Call, reply: View, asked_at: float, heartbeat: Heartbeat)
         return classify(plan.rules, View(payment), write=True, now=asked_at)
 
     def went_through(payment: Reply) -> bool:
-        """A guarded resend may have left a refused payment of its own, beside the one that went through."""
-        return record.guarded and verdict_on(payment).outcome in ACCEPTED
+        """A guarded resend or an earlier call may have left a decline beside the one that went through."""
+        return (record.guarded or record.was_declined) and verdict_on(payment).outcome in ACCEPTED
 
     question = record.secrets.question
     finding = queries.read(plan.query, question, reply, record.created, call.now(), asked_at, went_through)
@@ -77,6 +77,8 @@ async def _weigh(call: Call, reply: View, asked_at: float, heartbeat: Heartbeat)
         return "inconclusive", "not found, but too soon to be sure"
     if not call.history.clears_doubt((verdict := verdict_on(finding.reply)).outcome):
         return "inconclusive", "found, in a state that is not a result"
+    if record.was_declined and verdict.outcome not in ACCEPTED:
+        return "inconclusive", "found, but it could be the decline of an earlier call under this key"
     try:
         if not plan.psp.unique_references and await heartbeat.may_be_missing(plan, record.created):
             return "inconclusive", "found, but the store may lack another call that could have made it"

@@ -44,7 +44,7 @@ _LAST = (
     "advice",
     "error_stored_until",
 )
-_COLUMNS = (*_BEFORE_DOUBT, *_OF_DOUBT, *_AFTER_DOUBT, *_OF_GUARD, *_LAST, "lost_runs")
+_COLUMNS = (*_BEFORE_DOUBT, *_OF_DOUBT, *_AFTER_DOUBT, *_OF_GUARD, *_LAST, "lost_runs", "was_declined")
 _NO_DOUBT = (None, None, False, 0.0, False, ())
 _before_doubt, _after_doubt, _last = (attrgetter(*it) for it in (_BEFORE_DOUBT, _AFTER_DOUBT, _LAST))
 _SECRETS = TypeAdapter(Secrets)
@@ -59,6 +59,7 @@ def _values(record: Record) -> list[object]:
         *doubt[3:5],
         *_last(record),
         doubt[5],
+        record.was_declined,
     ]
 
 
