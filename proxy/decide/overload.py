@@ -20,8 +20,8 @@ _EXPLANATIONS = [(capacity, share) for capacity in _CAPACITIES for share in _WIT
 _EXPLANATIONS += [(inf, share) for share in _BY_CHANCE]
 # The last explanation is that the PSP is down in spells, so a request mostly fares as the one before it did.
 _SPELL_SECONDS, _MOSTLY = 3.0, 0.9
-# Before any evidence, load is this likely to be the cause, with a capacity within these multiples of it.
-_BY_LOAD, _LOWEST, _HIGHEST = 0.75, 0.3, 7.0
+# Before any evidence, these are the odds on load and on spells, and a capacity is this near to the load.
+_ON_LOAD, _ON_SPELLS, _NEAR = 0.45, 0.35, 7.0
 # Past its capacity a PSP loses the excess and some of the rest, which a power over 1 describes.
 _STEEPNESS = 1.7
 # Requests that go out together share their fate, so a second's worth counts as no more than this many.
@@ -35,10 +35,10 @@ _GROWTH, _LEAST_GROWTH = 2.0, 15.0
 
 
 def _first_guess(load: float) -> list[float]:
-    near = [load * _LOWEST <= capacity <= max(load, 1.0) * _HIGHEST for capacity in _CAPACITIES]
-    each = _BY_LOAD / max(sum(near), 1)
+    near = [load / _NEAR <= capacity <= max(load, 1.0) * _NEAR for capacity in _CAPACITIES]
+    each = _ON_LOAD / max(sum(near), 1)
     by_load = [each * is_near * often for is_near in near for often in _WITHIN_CAPACITY.values()]
-    return by_load + [(1 - _BY_LOAD) / (len(_BY_CHANCE) + 1)] * (len(_BY_CHANCE) + 1)
+    return [*by_load, *[(1 - _ON_LOAD - _ON_SPELLS) / len(_BY_CHANCE)] * len(_BY_CHANCE), _ON_SPELLS]
 
 
 class Evidence(Struct, omit_defaults=True):

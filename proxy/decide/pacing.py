@@ -14,6 +14,8 @@ from proxy.decide.quota import QUOTA_SECONDS, Search
 OVERLOAD_LANE = "* overload"
 # A live request waits while at most this many go unasked, so a pace that is too low cannot stop all retries.
 _MOST_OVERTAKING = 3
+# The overload lane's pace can rise at any moment, so slots that were taken shut it for only this long.
+_OVERLOAD_DEBT = 0.3
 _BUSY_SECONDS = 0.5
 # A lane is forgotten after this long with no refusal and no queue. Errors are fewer, and say less.
 _QUOTA_MEMORY, _OVERLOAD_MEMORY = 3.0, 15.0
@@ -78,16 +80,19 @@ class Demand(NamedTuple):
     limit: float | None = None
     wanted: Sequence[Priority] = ()
     taken: Sequence[float] = ()  # It used these slots without asking.
+    hung_up: bool = False  # A caller in its line has.
 
 
 def serve(lane: Lane, demand: Demand, now: float) -> list[float]:
     """The moments at which the replica may send, for as many of its requests as fit."""
+    if demand.hung_up and lane.search:
+        lane.search.hung_up_at = now
     gap = 1 / (demand.limit or lane.rate or inf)
     for at in demand.taken:
         lane.next_slot = max(lane.next_slot, at) + gap
     if demand.wanted or demand.taken:
         # Neither slots that were taken nor a step back of the store's clock may shut a lane for long.
-        lane.next_slot = min(lane.next_slot, now + gap + QUOTA_SECONDS)
+        lane.next_slot = min(lane.next_slot, now + gap + (_OVERLOAD_DEBT if lane.evidence else QUOTA_SECONDS))
     slots, lane.overtaking = [], lane.overtaking + len(demand.taken) if lane.is_busy(now) else 0
     for priority in demand.wanted:
         if (slot := max(lane.next_slot, now)) <= now + HORIZONS[priority]:

@@ -39,6 +39,7 @@ class Search(Struct, omit_defaults=True):
     least_pace: float = 0.0
     safe_pace: float | None = None  # The first clean spell since the last cut had this pace.
     climb: int = 0
+    hung_up_at: float = 0.0  # A caller last left while it waited for its turn then.
     pause: float = 0.0  # It set no pace for this long after the last one failed to help.
 
     def add(
@@ -66,7 +67,8 @@ class Search(Struct, omit_defaults=True):
             self._start_spell(now)
 
     def _adjust(self, pace: float, accepted: float, now: float, *, was_busy: bool) -> None:
-        if self.refused <= self.sent * _CLEAN:
+        # Once waiting loses payments, a quota that goes unused is worse than a few more 429s.
+        if self.refused <= self.sent * (_TOO_MANY if now < self.hung_up_at + _LONGEST_WATCH else _CLEAN):
             self.safe_pace = self.safe_pace or pace
             if was_busy:
                 self.pace = max(pace, accepted) * _CLIMBS[self.climb]

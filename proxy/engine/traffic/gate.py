@@ -33,8 +33,6 @@ _SPACING = 0.5
 _WORKERS_PAUSE = 4.0
 # The worker asks about each call at least this often, so by then each has had its chance to probe.
 _UNPROBED_SECONDS = 60.0
-# A kind of request that fails this many times in a row is broken, and says no more about the PSP's capacity.
-_BROKEN = 7
 
 
 @dataclass(slots=True)
@@ -136,8 +134,7 @@ class Gate:
             for lane in (kind.lane, OVERLOAD_LANE):
                 self.lanes.note_caller_left(lane, now - call.began)
         if too_fast or health in (Health.BAD, Health.UNREACHED):
-            overloaded = health is Health.BAD and kind.failures_in_a_row < _BROKEN
-            blamed = kind.lane if too_fast else OVERLOAD_LANE if overloaded else None
+            blamed = kind.lane if too_fast else OVERLOAD_LANE if health is Health.BAD else None
             self.lanes.log.note_failed(permit.sent, blamed, self._runtime.now())
         if health is Health.GOOD:
             kind.savings.note_success(self._psp.retry_budget, now)

@@ -19,13 +19,11 @@ class Kind:
     savings: Savings = field(default_factory=Savings)
     payments: int = 0  # Writes that succeeded.
     reply_seconds: float | None = None
-    failures_in_a_row: int = 0
     last_start: float = -inf
     last_good_start: float = -inf
     failed_at: float = -inf  # When it last failed, or was sent as a probe.
 
     def note(self, call: Outgoing, health: Health, started: float, now: float) -> None:
-        self.failures_in_a_row = 0 if health is Health.GOOD else self.failures_in_a_row + 1
         if health is not Health.GOOD:
             self.failed_at = now
             return

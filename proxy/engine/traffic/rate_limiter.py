@@ -8,8 +8,7 @@ from math import inf
 from msgspec.structs import replace
 
 from proxy.decide import pacing
-from proxy.decide.pacing import OVERLOAD_LANE, Demand, Lane, Priority
-from proxy.decide.scopes import EVERYTHING
+from proxy.decide.pacing import Demand, Lane, Priority
 from proxy.engine.runtime import Runtime
 from proxy.engine.traffic.fleet_row import Shared
 from proxy.engine.traffic.fleet_sync import FleetSync
@@ -93,10 +92,8 @@ class RateLimiter:
             pacing.learn(lanes, name, news, now)
         for name, line in self._lines.items():
             turns = [] if self._fleet.is_slow else line.in_order(self._runtime.monotonic())
-            demand = Demand(line.limit, [turn.priority for turn in turns], line.taken[:])
+            demand = Demand(line.limit, [turn.priority for turn in turns], line.taken[:], line.patience < inf)
             served.append((name, demand, turns, pacing.serve(lanes.setdefault(name, Lane()), demand, now)))
-        if any(circuit.suspect == EVERYTHING for circuit in shared.circuits.opened()):
-            lanes.pop(OVERLOAD_LANE, None)  # An outage says nothing about capacity.
         for name in [name for name, lane in lanes.items() if lane.is_idle(now)]:
             del lanes[name]
 
