@@ -7,7 +7,6 @@ from math import inf
 
 from proxy.decide import pacing
 from proxy.decide.breaker import Health, Result
-from proxy.decide.budget import Floor, is_free
 from proxy.decide.pacing import OVERLOAD_LANE, Priority
 from proxy.decide.routing import ResolvedRoute
 from proxy.decide.scopes import BY_CREDENTIALS, EVERYTHING
@@ -17,6 +16,7 @@ from proxy.engine.traffic.fleet_sync import FleetSync
 from proxy.engine.traffic.kinds import Kind, Kinds
 from proxy.engine.traffic.outgoing import Outgoing
 from proxy.engine.traffic.rate_limiter import RateLimiter
+from proxy.engine.traffic.retry_budget import Budget
 from proxy.engine.traffic.send_log import Sent
 from proxy.engine.traffic.waiting_room import WaitingRoom, reluctance
 from proxy.model import BreakerState, Outcome, Verdict
@@ -27,10 +27,6 @@ _DRAIN_LANE, _QUERY_LANE = "* drain", "* queries"
 _BACKGROUND_PATIENCE = 5.0
 # How often a retry looks whether the budget has room.
 _LOOK_AGAIN = (0.1, 0.3)
-# While nothing of its kind succeeds, a retry that draws on the budget waits this long, to outlast a blip.
-_SPACING = 0.5
-# The worker holds back for this long after a failure, but gets a request in as often whatever happens.
-_WORKERS_PAUSE = 4.0
 # The worker asks about each call at least this often, so by then each has had its chance to probe.
 _UNPROBED_SECONDS = 60.0
 
@@ -51,10 +47,11 @@ class Gate:
         self.lanes = RateLimiter(runtime, self.fleet)
         self._waiting_room = WaitingRoom(runtime, self.fleet, self.breaker)
         self.fleet.traders += [self.breaker, self._waiting_room, self.lanes]
-        self._kinds, self._floor = Kinds(runtime.replica), Floor()
+        self._kinds = Kinds(runtime.replica)
+        self.budget = Budget(psp.retry_budget, self._kinds)
 
     def configure(self, psp: Psp) -> None:
-        self._psp, self.breaker.settings = psp, psp.breaker
+        self._psp, self.breaker.settings, self.budget.settings = psp, psp.breaker, psp.retry_budget
 
     @property
     def is_closed(self) -> bool:
@@ -83,7 +80,7 @@ class Gate:
         """A permit, or why there is none."""
         by = call.made_at + min(call.start_within, _BACKGROUND_PATIENCE if call.background else inf)
         permit = await self._fresh_permit(call)
-        kind, on_budget = permit.kind, not (call.copy or self._is_free(call))
+        kind, on_budget = permit.kind, not (call.copy or self.budget.is_free(call))
         while True:
             if self.breaker.holds(kind.scope):
                 permit.probe = await self._waiting_room.wait(call, kind, self._closing(by))
@@ -118,10 +115,7 @@ class Gate:
         permit.started = kind.last_start = self._runtime.monotonic()
         permit.sent = self.lanes.log.add(kind.lane, self._runtime.now())
         self.breaker.in_flight[kind.scope] += 1
-        if self._is_free(call):
-            kind.savings.note_free_attempt(self._psp.retry_budget, permit.started)
-        elif permit.probe:
-            kind.savings.spend(permit.started)
+        self.budget.note_sent(call, kind, permit.started, as_probe=permit.probe)
 
     def leave(self, call: Outgoing, permit: Permit, health: Health, *, too_fast: bool = False) -> bool:
         """Whether a circuit may open or close on this result."""
@@ -136,10 +130,7 @@ class Gate:
         if too_fast or health in (Health.BAD, Health.UNREACHED):
             blamed = kind.lane if too_fast else OVERLOAD_LANE if health is Health.BAD else None
             self.lanes.log.note_failed(permit.sent, blamed, self._runtime.now())
-        if health is Health.GOOD:
-            kind.savings.note_success(self._psp.retry_budget, now)
-        else:
-            kind.savings.successes_in_a_row = 0
+        self.budget.note_result(kind, health, now)
         if health is Health.NO_SIGN:
             return False
         first, overtaken = call.query or not call.attempts, permit.started < kind.last_good_start
@@ -153,7 +144,10 @@ class Gate:
     async def _wait_for_budget(self, call: Outgoing, kind: Kind, by: float) -> Verdict | None:
         runtime, waited = self._runtime, False
         since = runtime.monotonic()
-        while not (self.breaker.holds(kind.scope) or self._affords(call, kind)):
+        # The breaker and a rate limit each bound the load by themselves.
+        while not (self.breaker.holds(kind.scope) or self.lanes.is_paced(kind.lane)):
+            if self.budget.affords(call, kind, runtime.monotonic()):
+                break
             # A long wait looks less often, so that a crowd of them costs little.
             pause = runtime.rng.uniform(*_LOOK_AGAIN) + min((runtime.monotonic() - since) / 10, 1.0)
             if pause >= self._closing(by) - runtime.monotonic() or not await call.wait(pause, None):
@@ -163,36 +157,9 @@ class Gate:
             call.note_wait(runtime, since, "budget")
         return None
 
-    def _is_free(self, call: Outgoing) -> bool:
-        return not (call.query or call.copy) and is_free(self._psp.retry_budget, call.attempts)
-
-    def _affords(self, call: Outgoing, kind: Kind) -> bool:
-        now = self._runtime.monotonic()
-        if self.lanes.is_paced(kind.lane):
-            return True  # The pace bounds the load.
-        if call.background:
-            # The worker can wait, so while calls of this kind fail it takes only what live ones leave.
-            payment = self._kinds.get(call.scope, call.plan.name, query=False)
-            in_trouble = now < min(payment.failed_at + _WORKERS_PAUSE, payment.last_start + _SPACING * 2)
-            calm = not in_trouble and now > kind.failed_at + _WORKERS_PAUSE
-            rested = now > kind.last_start + _WORKERS_PAUSE
-            return calm or rested or payment.savings.spend(now, surplus_only=call.query)
-        if call.query and kind.failed_at < kind.last_good_start:
-            return True
-        if kind.last_good_start < call.made_at - _SPACING and now < call.made_at + _SPACING:
-            return False
-        return kind.savings.spend(now) or self._floor.spend(self._psp.retry_budget, kind.last_start, now)
-
     def _closing(self, by: float) -> float:
         """The earlier of this moment and the end of a shutdown."""
         return min(by, self._runtime.monotonic() + self._runtime.closing_at - self._runtime.now())
-
-    def affords_copy(self, kind: Kind, sent_at: float) -> bool:
-        """Whether to resend an overdue request. While every reply is slow, that would only add load."""
-        now = self._runtime.monotonic()
-        if kind.last_good_start > sent_at and kind.savings.spend(now):
-            return True
-        return self._floor.spend(self._psp.retry_budget, kind.last_start, now)
 
     def _lanes_of(self, call: Outgoing, permit: Permit) -> Iterator[tuple[str, float | None]]:
         """A known quota comes last, so that no later wait can bunch its requests together."""

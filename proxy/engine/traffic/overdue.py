@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from proxy.engine.runtime import Runtime
-from proxy.engine.traffic.gate import Gate
 from proxy.engine.traffic.kinds import Kind
 from proxy.engine.traffic.outgoing import Attempt, HeldBack, Outgoing
+from proxy.engine.traffic.retry_budget import Budget
 from proxy.model import FINAL_OUTCOMES, Outcome, Step, Verdict
 
 _SOONEST, _WITH_NO_HISTORY = 1.5, 4.0
@@ -24,9 +24,9 @@ Exchange = Callable[[Outgoing], Awaitable[Attempt | HeldBack]]
 
 class Overdue:
     def __init__(
-        self, outgoing: Outgoing, kind: Kind, gate: Gate, runtime: Runtime, exchange: Exchange
+        self, outgoing: Outgoing, kind: Kind, budget: Budget, runtime: Runtime, exchange: Exchange
     ) -> None:
-        self._outgoing, self._kind, self._gate = outgoing, kind, gate
+        self._outgoing, self._kind, self._budget = outgoing, kind, budget
         self._runtime, self._exchange = runtime, exchange
         self._copies: list[asyncio.Task[None]] = []
         self._sent, self._sent_at = 0, runtime.monotonic()
@@ -73,7 +73,7 @@ class Overdue:
         is_overdue = self._runtime.monotonic() - self._sent_at + _LOOK_AGAIN > self._after
         if is_overdue and self._counted_at != self._sent_at:
             self._counted_at, self._kind.savings.successes_in_a_row = self._sent_at, 0
-        if is_overdue and self._gate.affords_copy(self._kind, self._sent_at):
+        if is_overdue and self._budget.affords_copy(self._kind, self._sent_at, self._runtime.monotonic()):
             self._sent_at = self._runtime.monotonic()
             self._copies.append(asyncio.create_task(self._runtime.attempt(self._send_copy)))
             self._look_in(self._after)

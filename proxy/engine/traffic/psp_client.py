@@ -91,7 +91,9 @@ class PspClient:
         )
         if outgoing.copy or outgoing.background or outgoing.plan.retry.attempts or not outgoing.may_resend():
             return await sending
-        return await Overdue(outgoing, permit.kind, self.gate, self._runtime, self.exchange).watch(sending)
+        return await Overdue(outgoing, permit.kind, self.gate.budget, self._runtime, self.exchange).watch(
+            sending
+        )
 
     async def observe(self, outgoing: Outgoing) -> tuple[Attempt | HeldBack, bool]:
         """Send once whatever the gate says, and tell whether it would have let the request through."""
