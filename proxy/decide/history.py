@@ -102,6 +102,10 @@ class History:
         self.key_ended |= ends
         return ends
 
+    def reply_unread(self) -> None:
+        """We stopped listening, so the error after which the PSP forgets the key may have been sent."""
+        self.key_ended |= self.forgets_key
+
     def attempt_open_until(self, moment: float) -> None:
         """The request could still arrive while its connection was open."""
         self.doubt = self.doubt and self.doubt.open_until(moment)

@@ -441,3 +441,17 @@ def test_a_status_query_does_not_take_an_earlier_calls_decline_for_the_result_of
         assert (await scene.answer(payment, second, "500 after")).outcome is not Outcome.DECLINE
 
     play(script, KEYED, query="finds", deadline=10.0)
+
+
+def test_a_shutdown_that_leaves_a_reply_unread_ends_trust_in_a_key_that_the_psp_may_forget():
+    async def script(scene, first, second):
+        call = scene.call(payment := scene.payment(), first, "reply never")
+        await scene.until(lambda: scene.psp.sends and scene.psp.sends[0].state)
+        first.engine.begin_drain()
+        first.loop.create_task(first.engine.close())
+        await call.over
+        scene.psp.forget_keys()
+        first.crash()
+        assert (await scene.answer(payment, second)).outcome is Outcome.AMBIGUOUS
+
+    play(script, config.FORGETFUL)

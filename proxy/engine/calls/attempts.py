@@ -96,6 +96,7 @@ async def send(call: Call, by: float, exchange: Callable[[Outgoing], Awaitable[A
     except BaseException:
         if written_at > NEVER:
             history.sent(Result(lost("shutting_down", write=call.write)), written_at, call.now(), keyed_until)
+            history.reply_unread()
         raise
     if isinstance(sent, Attempt):
         now, reply = call.now(), sent.reply.message if sent.reply else None
