@@ -43,7 +43,7 @@ class Result(NamedTuple):
     scope: Scope
     health: Health
     started: float
-    first: bool = True  # It is its call's first attempt.
+    first: bool = True  # This is its call's first attempt.
     probe: bool = False
     overtaken: bool = False  # A later request of its kind has succeeded already.
 
@@ -53,12 +53,12 @@ class Circuit(Struct, omit_defaults=True):
     touched: float
     usual: float = 0.0  # This is the longest streak that it has lately come through, in attempts.
     failing: Scope | None = None  # The streak's failures have this in common. It is None if there are none.
-    since: float = 0.0  # The first of them was sent then.
-    began: float = 0.0  # The first was reported then, which names the streak.
+    since: float = 0.0  # The streak's first failure was sent then.
+    began: float = 0.0  # Its first failure was reported then, which names the streak.
     calls: int = 0
     attempts: int = 0
     slowest: float = 0.0  # No failure took longer than this to be reported.
-    reached: bool = False  # One of them got as far as the PSP.
+    reached: bool = False  # One of the failures got as far as the PSP.
     in_flight: int = 0
     cause: str | None = None  # This says why it is open, and is None while it is closed.
     opened_at: float = 0.0
@@ -94,7 +94,7 @@ class Circuit(Struct, omit_defaults=True):
         return self.permits > 0 or now >= self.next_probe
 
     def state(self, settings: Breaker, now: float) -> tuple[BreakerState, float]:
-        """With the moment at which it began. A young outage's probes are too many to be worth showing."""
+        """The state comes with the moment at which it began. A young outage has too many probes to show."""
         fixed = settings.cooldown or self.cause == RELEASED
         young = not fixed and (now - self.opened_at) * _COOLDOWN_SHARE < LONGEST_COOLDOWN
         if self.probing and not young:
@@ -106,9 +106,11 @@ class Circuit(Struct, omit_defaults=True):
     def lengthen(self, result: Result, scope: Scope, now: float) -> None:
         if self.failing is None:
             self.failing, self.since, self.began = scope, result.started, now
-        self.failing, self.since = self.failing.widened_to(scope), min(self.since, result.started)
+        # If the store's clock has stepped back, `since` must not lie ahead, and `touched` must show it.
+        self.since, self.touched = min(self.since, result.started, now), max(self.touched, now)
+        self.failing = self.failing.widened_to(scope)
         self.calls, self.attempts = self.calls + (result.first or result.probe), self.attempts + 1
-        self.slowest, self.touched = max(self.slowest, round(now - result.started, 3)), now
+        self.slowest = max(self.slowest, round(now - result.started, 3))
         self.reached |= result.health is Health.BAD
         self.unrefuted_since = None
 
@@ -254,7 +256,7 @@ class Circuits:
                 )
                 circuit.probed_at, circuit.unrefuted_since = now, circuit.unrefuted_since or now
             circuit.permits -= 1
-            circuit.touched = now
+            circuit.touched = max(circuit.touched, now)
 
 
 def _worth_keeping(circuit: Circuit) -> tuple[bool, bool, int, float]:

@@ -54,8 +54,8 @@ class Floor:
         self._spent_until = 0.0
 
     def spend(self, settings: RetryBudget, last_sent: float, now: float) -> bool:
-        """It is for lulls. A kind of request that is being sent anyway earns its own retries."""
-        if now < last_sent + _LULL / settings.floor:
+        """By default it is for lulls, since a kind of request that is being sent earns its own retries."""
+        if settings.ratio is None and now < last_sent + _LULL / settings.floor:
             return False
         saved_since = now - max(_FLOOR_SECONDS, _KEPT / settings.floor)
         spent_until = max(self._spent_until or saved_since, saved_since) + 1 / settings.floor

@@ -18,7 +18,7 @@ _MOST_OVERTAKING = 3
 _OVERLOAD_DEBT = 0.3
 _BUSY_SECONDS = 0.5
 # A lane is forgotten after this long with no refusal and no queue. Errors are fewer, and say less.
-_QUOTA_MEMORY, _OVERLOAD_MEMORY = 3.0, 15.0
+_QUOTA_MEMORY, OVERLOAD_MEMORY = 3.0, 15.0
 
 
 class Priority(IntEnum):
@@ -48,7 +48,7 @@ class Lane(Struct, omit_defaults=True):
     def is_idle(self, now: float) -> bool:
         if self.refused_at > now + QUOTA_SECONDS:
             return True  # The store's clock has stepped back.
-        memory = _OVERLOAD_MEMORY if self.evidence else _QUOTA_MEMORY if self.search else 0.0
+        memory = OVERLOAD_MEMORY if self.evidence else _QUOTA_MEMORY if self.search else 0.0
         return now > max(self.next_slot, max(self.refused_at, self.busy_at) + memory)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from itertools import pairwise
+from random import Random
 
 import pytest
 
@@ -150,3 +151,13 @@ async def test_held_calls_go_once_a_probe_has_outlasted_the_failures(world):
     world.psp = lambda _: 503 if world.clock.now < 14 else (200, 3)
     await asyncio.gather(*await world.start(18 * 10, rate=10))
     assert sum(14 <= at < 16 for at, _ in world.requests) > 30
+
+
+@played()
+async def test_a_failing_endpoint_does_not_hold_back_low_priority_calls_to_a_healthy_one(world):
+    chance = Random(2)
+    world.psp = lambda request: 503 if request.target == "/refund" and chance.random() < 0.7 else 200
+    _, calls = await asyncio.gather(
+        world.start(45, rate=3, path="/refund"), world.start(30, rate=2, headers={"Psp-Policy": "background"})
+    )
+    assert max(took for _, took in await asyncio.gather(*calls)) < 0.6

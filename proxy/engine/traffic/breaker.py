@@ -33,7 +33,8 @@ class SharedBreaker:
         self.in_flight: Counter[Scope] = Counter()
         self._results: deque[Result] = deque(maxlen=_MOST_RESULTS)
         self._failures_in_a_row = 0
-        self._told: dict[tuple[Scope, float], int] = {}  # What each streak knows of our requests in flight.
+        # Each streak has been told of this many of our requests in flight.
+        self._told: dict[tuple[Scope, float], int] = {}
         self._announced = Showing(BreakerState.CLOSED, "fleet", None, 0.0, 0.0)
 
     @property
@@ -119,7 +120,7 @@ class SharedBreaker:
         return told
 
     def showing(self) -> Showing:
-        """Open when nothing that this replica sends is succeeding, which a probe of any kind can disprove."""
+        """It is open when nothing that this replica sends succeeds, which any probe can disprove."""
         order, now = self._fleet.order, self._runtime.now()
         if forced := self.forced:
             return Showing(forced, "fleet", "forced", order.since, order.since)
@@ -137,7 +138,7 @@ class SharedBreaker:
         return Showing(BreakerState.CLOSED, "fleet", cause, since, since)
 
     def _where(self, circuit: Circuit) -> Literal["fleet", "replica"] | None:
-        """None if it holds back only another replica."""
+        """The result is None if the circuit holds back only another replica."""
         replica = circuit.failing and circuit.failing.replica
         return "fleet" if not replica else "replica" if replica == self._runtime.replica else None
 

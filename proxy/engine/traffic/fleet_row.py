@@ -62,7 +62,7 @@ class Order(BaseModel):
 
     @property
     def released_at(self) -> float:
-        """When it ended or will end. Zero if there has been none."""
+        """When it ended or will end. It is zero if there has been none."""
         if self.forced:
             return self.until or inf
         return self.since if self.cause == RELEASED else 0.0

@@ -73,7 +73,7 @@ class FleetSync:
         self._hurried.set()
 
     def next_trade(self) -> asyncio.Future[None]:
-        """Done once a trade that starts after this moment has ended."""
+        """The future is done once a trade that starts after this moment has ended."""
         if self._next_trade is None:
             self._next_trade = asyncio.get_running_loop().create_future()
         self.hurry()
@@ -156,7 +156,12 @@ class FleetSync:
 
     def _apply(self) -> tuple[Shared, bytes, list[Callable[[], None]]]:
         shared, now = Shared.decode(self._value), self._runtime.now()
-        confirmations = [trader.apply(shared, now) for trader in self.traders]
+        try:
+            confirmations = [trader.apply(shared, now) for trader in self.traders]
+        except Exception:
+            # A row that cannot be used would fail every trade. All that it holds is soon learned again.
+            self._value = EMPTY
+            raise
         return shared, shared.encode(), confirmations
 
     def _adopt(self, shared: Shared, value: bytes, confirmations: list[Callable[[], None]]) -> None:

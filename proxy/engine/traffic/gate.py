@@ -7,7 +7,7 @@ from math import inf
 
 from proxy.decide import pacing
 from proxy.decide.breaker import Health, Result
-from proxy.decide.pacing import OVERLOAD_LANE, Priority
+from proxy.decide.pacing import OVERLOAD_LANE, OVERLOAD_MEMORY, Priority
 from proxy.decide.routing import ResolvedRoute
 from proxy.decide.scopes import BY_CREDENTIALS, EVERYTHING
 from proxy.engine.runtime import Runtime
@@ -25,7 +25,7 @@ from proxy.settings import Psp
 _DRAIN_LANE, _QUERY_LANE = "* drain", "* queries"
 # A run with no caller gives its place back rather than wait longer than this for its turn.
 _BACKGROUND_PATIENCE = 5.0
-# How often a retry looks whether the budget has room.
+# A retry looks this often whether the budget has room.
 _LOOK_AGAIN = (0.1, 0.3)
 # The worker asks about each call at least this often, so by then each has had its chance to probe.
 _UNPROBED_SECONDS = 60.0
@@ -67,7 +67,7 @@ class Gate:
         return scope is None or not self.breaker.holds(scope) or self._waiting_room.may_probe(scope)
 
     def closed_since(self) -> float:
-        """Now, while it is not closed. An outage whose probe nobody takes is over after a while."""
+        """This is now while the breaker is not closed. An outage whose probe nobody takes ends in time."""
         showing, now = self.breaker.showing(), self._runtime.now()
         if showing.state is BreakerState.HALF_OPEN:
             return min(now, showing.changed_at + _UNPROBED_SECONDS)
@@ -166,7 +166,7 @@ class Gate:
         plan, kind = call.plan, permit.kind
         if self.fleet.shared.lanes and not permit.probe:
             for lane in filter(self.lanes.is_paced, (kind.lane, OVERLOAD_LANE)):
-                if lane == OVERLOAD_LANE and _is_first_try(call):
+                if lane == OVERLOAD_LANE and _skips_overload_line(call, kind, self._runtime.monotonic()):
                     self.lanes.take(lane)
                 else:
                     yield lane, None
@@ -204,14 +204,16 @@ class Gate:
         return not self.breaker.holds(scope) or self._waiting_room.may_probe(scope, hesitation)
 
     def turns_for_backlog(self, most: int) -> list[asyncio.Future[None]]:
-        """About half a second's worth, so that the rate is read afresh as it rises."""
+        """It books about half a second's worth, so that the rate is read afresh as it rises."""
         rate = pacing.recovery_rate(self._psp.queue.drain_rate, self._runtime.now() - self.closed_since())
         now, count = self._runtime.monotonic(), min(most, int(rate / 2) + 1)
         return [self.lanes.enqueue(_DRAIN_LANE, rate, Priority.DEFERRED, now) for _ in range(count)]
 
 
-def _is_first_try(call: Outgoing) -> bool:
-    return not (call.attempts or call.query or call.background or call.plan.low_priority)
+def _skips_overload_line(call: Outgoing, kind: Kind, now: float) -> bool:
+    """A caller's first attempt does, unless it has low priority and its own kind has failed lately."""
+    gives_way = call.plan.low_priority and now < kind.failed_at + OVERLOAD_MEMORY
+    return not (call.attempts or call.query or call.background or gives_way)
 
 
 def _priority(call: Outgoing, permit: Permit) -> Priority:

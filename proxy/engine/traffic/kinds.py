@@ -9,19 +9,19 @@ from proxy.decide.scopes import BY_CREDENTIALS, Scope, read_scope
 from proxy.engine.traffic.outgoing import Outgoing
 
 _MOST_KINDS = 1024
-_WEIGHT = 0.1  # The latest reply's share in a running average.
+_WEIGHT = 0.1  # The latest reply has this share in a running average.
 
 
 @dataclass(slots=True, eq=False)
 class Kind:
     scope: Scope
-    lane: str  # Where it is paced if it draws 429s.
+    lane: str  # It is paced in this lane if it draws 429s.
     savings: Savings = field(default_factory=Savings)
-    payments: int = 0  # Writes that succeeded.
+    payments: int = 0  # This counts the writes that succeeded.
     reply_seconds: float | None = None
     last_start: float = -inf
     last_good_start: float = -inf
-    failed_at: float = -inf  # When it last failed, or was sent as a probe.
+    failed_at: float = -inf  # It last failed, or was sent as a probe, then.
 
     def note(self, call: Outgoing, health: Health, started: float, now: float) -> None:
         if health is not Health.GOOD:

@@ -20,19 +20,21 @@ class Outgoing:
     scope: str
     start_within: float
     end_within: float
-    wait: Callable[[float, "asyncio.Future[Any] | None"], Awaitable[bool]]  # False if the call must stop.
+    wait: Callable[
+        [float, "asyncio.Future[Any] | None"], Awaitable[bool]
+    ]  # It is False if the call must stop.
     gone: Callable[[], bool]  # The caller has hung up.
     may_send: Callable[[], bool]  # The sender asks this last, with no await before it writes.
-    steps: list[Step]  # The call's history, to which each wait is added.
+    steps: list[Step]  # Each wait is added to this history of the call.
     write: bool = False
     query: bool = False
-    age: float = 0.0  # How long ago the call began.
-    attempts: int = 0  # The call's earlier attempts in this run.
+    age: float = 0.0  # The call began this long ago.
+    attempts: int = 0  # The call has made this many attempts in this run.
     in_doubt: bool = False
     background: bool = False  # The worker runs it, and no caller waits.
     deferrable: bool = False
     could_strand: bool = False  # After a 5xx it could never safely be sent again.
-    linger: float = 0.0  # How long after its timeout the reply is still listened for.
+    linger: float = 0.0  # The reply is still listened for this long after its timeout.
     may_resend: Callable[[], bool] = lambda: False  # The PSP would now deduplicate a second copy of it.
     copy: bool = False  # It is such a copy.
     made_at: float = 0.0  # The client sets this, on the monotonic clock.

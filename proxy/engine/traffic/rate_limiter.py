@@ -35,7 +35,7 @@ class _Line:
     patience: float = inf  # This is the soonest that a caller has hung up since the line formed.
 
     def in_order(self, now: float) -> list[_Turn]:
-        """Oldest first. Once callers hang up, those about to go last, or a long line would serve nobody."""
+        """The oldest go first. Once callers hang up, those about to go last, or nobody would be served."""
 
         def place(turn: _Turn) -> tuple[Priority, bool, float]:
             late = now - turn.since + turn.reply_seconds > self.patience * _PATIENCE_USED
@@ -62,7 +62,7 @@ class RateLimiter:
     def enqueue(
         self, lane: str, limit: float | None, priority: Priority, since: float, reply_seconds: float = 0.0
     ) -> asyncio.Future[None]:
-        """Done when it is this request's turn. Cancel it to leave."""
+        """The future is done when it is this request's turn. Cancel it to leave."""
         line, loop = self._lines.setdefault(lane, _Line()), asyncio.get_running_loop()
         line.limit = limit
         line.waiting.append(_Turn(priority, since, reply_seconds, come := loop.create_future()))

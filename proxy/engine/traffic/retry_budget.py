@@ -6,7 +6,7 @@ from proxy.engine.traffic.kinds import Kind, Kinds
 from proxy.engine.traffic.outgoing import Outgoing
 from proxy.settings import RetryBudget
 
-# While nothing of its kind succeeds, a retry that draws on the budget waits this long, to outlast a blip.
+# While nothing of its kind succeeds, a retry on the default budget waits this long, to outlast a blip.
 _SPACING = 0.5
 # The worker holds back for this long after a failure, but gets a request in as often whatever happens.
 _WORKERS_PAUSE = 4.0
@@ -39,7 +39,8 @@ class Budget:
             return self._affords_worker(call, kind, now)
         if call.query and kind.failed_at < kind.last_good_start:
             return True
-        if kind.last_good_start < call.made_at - _SPACING and now < call.made_at + _SPACING:
+        too_soon = kind.last_good_start < call.made_at - _SPACING and now < call.made_at + _SPACING
+        if too_soon and self.settings.ratio is None:
             return False
         return kind.savings.spend(now) or self._floor.spend(self.settings, kind.last_start, now)
 

@@ -65,7 +65,9 @@ class SendLog:
                         by_lane[name].append(sent)
 
         def confirm() -> None:
+            # The store's clock may have stepped back, and a moment that lies ahead would always be news.
             self._reported_until = min(max(since, until), now)
+            self._last_refused_at = min(self._last_refused_at, now)
             self._watched = watched & (self._watched | by_lane.keys())
 
         return {name: _summary(name, sent, until) for name, sent in by_lane.items()}, confirm

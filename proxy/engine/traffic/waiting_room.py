@@ -15,14 +15,14 @@ from proxy.engine.traffic.fleet_sync import FleetSync
 from proxy.engine.traffic.kinds import Kind
 from proxy.engine.traffic.outgoing import Outgoing
 
-# How long a new call waits in an outage that is older than `max_wait`: long enough for two probes.
+# In an outage that is older than `max_wait`, a new call waits this long, which is enough for two probes.
 _SHORT_WAIT = 2.5
 # A kind of request that has failed leaves a due probe this long, for an untried kind in another replica.
 _HEAD_START = 0.2
 # Calls that waited go out oldest first, this many times as fast as they came, and all within a second.
 _CATCHING_UP, _LONGEST_RELEASE = 10.0, 1.0
 
-# How long a call leaves a probe that is due to other calls.
+# A hesitation says how long a call leaves a due probe to other calls.
 Hesitation = Callable[[Circuit], float]
 
 
@@ -31,7 +31,7 @@ class _Waiter:
     call: Outgoing
     kind: Kind
     hesitation: Hesitation
-    let_through: asyncio.Future[bool]  # True as a probe.
+    let_through: asyncio.Future[bool]  # The result is True if the call goes as a probe.
 
     def let_go(self, *, as_probe: bool = False) -> None:
         if not self.let_through.done():
@@ -48,7 +48,7 @@ class WaitingRoom:
         return not self._breaker.forced and _may_probe(circuits, scope, hesitation, now)
 
     async def wait(self, call: Outgoing, kind: Kind, by: float) -> bool:
-        """Until the call may go, or has waited long enough. True if it goes as a probe."""
+        """Wait until the call may go, or has waited long enough. The result is True if it goes as a probe."""
         since, breaker = self._runtime.monotonic(), self._breaker
         seconds = min(by - since, self._patience(call, kind))
         if seconds <= 0 or len(self._waiters) >= breaker.settings.max_waiters:
