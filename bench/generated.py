@@ -9,12 +9,13 @@ from bench.report import Report, Result, Table, Target, figure
 from tests.yardstick.direct import MOST_LOAD
 from tests.yardstick.judge import MOST_LOSSES, Tally, run
 
-FIRST_SEED, RUNS = 2_000_000, 1000  # The engine is tuned on seeds under a million.
+FIRST_SEED, RUNS = 3_000_000, 10_000  # The engine is tuned on lower seeds.
 WORST = 10
 _TOTALS = {
     "lost": "Payments lost",
     "avoidable": "Lost avoidably",
     "avoidable_sparing": "Lost avoidably, with the ideal client within the load limit",
+    "forced": "Lost avoidably by the ideal client itself within the load limit, in place of psp-proxy",
     "brownout": "Requests during a brownout, where nothing else went wrong",
     "overload": "Requests where load alone caused the errors",
 }

@@ -37,15 +37,15 @@ def plan_retry(
 
 def draw_wait(backoff: Backoff, retry: int, previous: float, floor: float | None, rng: Random) -> float:
     """The wait before retry number `retry`, from 0. Jitter goes on top of a `Retry-After` floor."""
-    ceiling: float = min(backoff.cap, backoff.base * 2 ** min(retry, 64))
+    ceiling: float = min(backoff.longest, backoff.base * 2 ** min(retry, 64))
     if backoff.jitter == "full":
         wait = rng.uniform(0, ceiling)
     elif backoff.jitter == "additive":
         wait = ceiling + rng.uniform(0, backoff.jitter_range)
     else:
         # The range is capped, not the draw, so that waits at the cap are still spread.
-        low = min(backoff.base, backoff.cap / 3)
-        wait = rng.uniform(low, min(backoff.cap, 3 * max(previous, backoff.base)))
+        low = min(backoff.base, backoff.longest / 3)
+        wait = rng.uniform(low, min(backoff.longest, 3 * max(previous, backoff.base)))
     return wait + (floor or 0.0)
 
 

@@ -14,12 +14,16 @@ class Backoff(Model):
     caller waits."""
     base: PositiveDuration = 0.2
     """The wait before retry n (from 0) is drawn from `min(cap, base * 2^n)`."""
-    cap: PositiveDuration = 0.8
-    """The longest backoff. `Retry-After` may ask for more."""
+    cap: PositiveDuration | None = None
+    """The longest backoff, though `Retry-After` may ask for more. Left out, it is four times `base`."""
     jitter: Literal["full", "decorrelated", "additive"] = "full"
     """How the wait is drawn."""
     jitter_range: Duration = 1.0
     """The most that `additive` jitter adds."""
+
+    @property
+    def longest(self) -> float:
+        return self.cap or 4 * self.base
 
 
 class Retry(Backoff):
@@ -41,7 +45,7 @@ class Defer(Backoff):
     base: PositiveDuration = 30.0
     """As `retry.base`."""
     cap: PositiveDuration = 600.0
-    """As `retry.cap`."""
+    """The longest backoff."""
     window: PositiveDuration = 3600.0
     """How long after it arrived the call may still be sent."""
     always: bool = False

@@ -199,5 +199,8 @@ class Replica:
         self.world.log(self, "closes")
         self.starting, closing = True, clock.now  # It takes no more calls.
         await engine.close()
-        self.lost_memory = self.troubled(closing - inside.STORE_RECOVERY, clock.now)
+        # Nothing can be added to a record while another replica's run holds it in doubt.
+        latest = {write.id: write for write in self.world.writes if not write.lost}.values()
+        held = any(it.replica is not self and it.record.sending and it.record.in_doubt for it in latest)
+        self.lost_memory = held or self.troubled(closing - inside.STORE_RECOVERY, clock.now)
         self._end()

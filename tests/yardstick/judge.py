@@ -42,6 +42,7 @@ class Score:
     lost: Pair
     avoidable: Pair  # Lost, though the ideal client completed them.
     avoidable_sparing: Pair  # The same, for an ideal client that keeps to the load limit.
+    forced: Pair  # As `avoidable`, with that ideal client in the proxy's place.
     allowed: float  # How many more than plain retries the proxy may lose.
     reasons: Counter  # What the proxy said of the payments that it lost and the ideal completed.
     brownout: Pair | None  # Requests during a brownout, if nothing else went wrong.
@@ -138,6 +139,7 @@ def score(story, fleet):
         Pair(*(sum(not side.paid(call) for call in payments) for side in sides)),
         Pair(*(_avoidable(payments, side, ideal) for side in sides)),
         Pair(*(_avoidable(payments, side, sparing) for side in sides)),
+        Pair(*(_avoidable(payments, side, ideal) for side in (sparing, plain))),
         _allowed(payments, proxy, plain),
         Counter(_reason(proxy, call) for call in payments if ideal.paid(call) and not proxy.paid(call)),
         *_loads(story, proxy, plain),

@@ -8,7 +8,7 @@ from math import inf
 from proxy.decide.pacing import OVERLOAD_LANE, Lane, News
 
 # This keeps the shared row small. A further account goes unpaced until one of these is let go.
-_MOST_LANES = 32
+_MOST_LANES = 64 + 1
 # A new lane is told of this much of the past, which shows the load that the PSP took before it refused.
 _HISTORY_SECONDS = 2.0
 # Refusals come back sooner than payments do. So that they are not heard of first, a request is reported at
