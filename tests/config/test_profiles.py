@@ -74,9 +74,9 @@ def test_keys_override_in_the_order_profile_psp_route_policy(plan):
 
     psp, route = "retry: {attempts: 7}", "routes: {pay: {retry: {attempts: 6}}}"
     assert effort() == (8, 8, 9, 0.2)
-    assert effort(psp) == (7, 8, 9, 0.4)
-    assert effort(psp, route) == (6, 8, 9, 0.4)
-    assert effort(psp, route, "policy: background") == (6, 8, 9, 0.4)
+    assert effort(psp) == (7, 8, 9, 0.2)
+    assert effort(psp, route) == (6, 8, 9, 0.2)
+    assert effort(psp, route, "policy: background") == (6, 8, 9, 0.2)
 
 
 def test_a_psps_rate_limit_beats_a_profiles_route(plan):
