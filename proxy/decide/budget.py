@@ -1,4 +1,4 @@
-"""The retry budget: what an SDK would send by itself, and over a third more where it is needed."""
+"""The retry budget: what an SDK would send by itself, and a third more where it is needed."""
 
 from dataclasses import dataclass
 from math import exp
@@ -6,7 +6,7 @@ from math import exp
 from proxy.settings import RetryBudget
 
 # An SDK with two retries makes three attempts. Each of those is free, and earns this much of a further one.
-_FREE_ATTEMPTS, _EARNED = 3, 0.38
+_FREE_ATTEMPTS, _EARNED = 3, 0.33
 # Successes in a row show that the trouble is over, so each lets up to this many of those who wait go.
 _RELEASED = 2
 # Savings past these few fade, so that a long healthy spell does not pay for a flood.

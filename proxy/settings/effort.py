@@ -102,7 +102,7 @@ class RetryBudget(Model):
 
     ratio: Ratio | None = None
     """Retries earned by each call. Left out, each call has two of its own, and the calls that need more share
-    another 38% of requests."""
+    a third as many requests again."""
     floor: Rate = 0.5
     """Retries allowed however few the calls."""
 
