@@ -48,7 +48,8 @@ async def key_has_rival(runtime: Runtime, record: Record) -> bool:
             return True
         others = [other for other in listed if other != record.id and not other.startswith(OUTSIDER)]
         rivals = map(Stored.of, others, await runtime.store.get(record.psp, others))
-        return any(it and it.record.may_have_paid for it in rivals)
+        # A listed call whose record has expired can no longer say that it did not pay.
+        return any(it is None or it.record.may_have_paid for it in rivals)
     return True
 
 

@@ -65,7 +65,9 @@ class Heartbeat:
             return ended
         may_have_paid = await self.may_be_missing(plan, since or ended.created - plan.psp.keep, ended.id)
         if not may_have_paid and (plan.route.unique_key or _has_left_config(plan)):
-            may_have_paid = await duplicates.key_has_rival(self._runtime, ended)
+            # After `keep`, the list of those who used its key may have expired.
+            too_late = self._runtime.now() >= ended.created + plan.psp.keep
+            may_have_paid = too_late or await duplicates.key_has_rival(self._runtime, ended)
         return lifecycle.unvouched(ended) if may_have_paid else ended
 
     async def may_be_missing(self, plan: ResolvedRoute, since: float, call_id: str | None = None) -> bool:
