@@ -21,6 +21,8 @@ LONGEST_COOLDOWN, _SHORTEST_COOLDOWN = 1.0, 0.015
 _COOLDOWN_SHARE = 0.1
 # Replicas look for a due probe about this often, so they may make up for those that fell due meanwhile.
 _CATCH_UP = 0.08
+# Behind a promising probe, calls go fast enough to clear a backlog between two blips.
+_PROMISING_COOLDOWN = 0.004
 _STREAK = 10
 # In a brownout a streak must also be this many times the longest that a success has lately ended. That length
 # is capped, so that an outage does not hide the next, and it shrinks with each success.
@@ -82,7 +84,7 @@ class Circuit(Struct, omit_defaults=True):
         if settings.cooldown:
             return settings.cooldown
         if self.is_promising(now):
-            return _SHORTEST_COOLDOWN
+            return _PROMISING_COOLDOWN
         return min(max((now - self.opened_at) * _COOLDOWN_SHARE, _SHORTEST_COOLDOWN), LONGEST_COOLDOWN)
 
     def is_promising(self, now: float) -> bool:

@@ -22,7 +22,7 @@ _LONGEST_WATCH = 3.0
 _SLOWEST = 1.5
 # Each clean spell in a row climbs faster, so that a lifted limit is found within a second or two.
 _CLIMBS = (1.05, 1.1, 1.15, 1.25, 1.5, 1.5, 2.0)
-# One cut keeps this share of the pace, and all cuts together keep this share of what was first accepted.
+# One cut keeps this share of the pace, and a pace under this share of the first one is not helping.
 _CUT, _DEEPEST_CUT = 0.75, 0.7
 # A pace gets this long to help. Each time that it does not, the next is tried later.
 _TRIAL_SECONDS, _LONGEST_PAUSE = 1.7, 16.0
@@ -36,7 +36,7 @@ class Search(Struct, omit_defaults=True):
     refused: int = 0
     pace: float | None = None
     paced_at: float = 0.0
-    least_pace: float = 0.0
+    first_pace: float = 0.0
     safe_pace: float | None = None  # The first clean spell since the last cut had this pace.
     climb: int = 0
     hung_up_at: float = 0.0  # A caller last left while it waited for its turn then.
@@ -61,22 +61,24 @@ class Search(Struct, omit_defaults=True):
         sustained = refused and self.refused >= max(_ENOUGH_REFUSALS, self.sent * _TOO_MANY)
         if sustained and amid >= max(_SPELL_SENDS, _SLOWEST * seconds) and seconds >= min(self.pause, 1.0):
             self.pace, self.climb, self.paced_at = accepted / seconds, len(_CLIMBS) // 2, now
-            self.least_pace = max(self.pace * _DEEPEST_CUT, _SLOWEST)
+            self.first_pace = self.pace
             self._start_spell(now)
         elif seconds >= _LONGEST_WATCH:
             self._start_spell(now)
 
     def _adjust(self, pace: float, accepted: float, now: float, *, was_busy: bool) -> None:
-        # Once waiting loses payments, a quota that goes unused is worse than a few more 429s.
-        if self.refused <= self.sent * (_TOO_MANY if now < self.hung_up_at + _LONGEST_WATCH else _CLEAN):
+        # Once callers hang up, waiting loses payments. A pace must then help at once, and may draw more 429s.
+        hurried = now < self.hung_up_at + _LONGEST_WATCH
+        is_low = pace <= max(self.first_pace * (1 if hurried else _DEEPEST_CUT), _SLOWEST)
+        if self.refused <= self.sent * (_TOO_MANY if hurried and not is_low else _CLEAN):
             self.safe_pace = self.safe_pace or pace
             if was_busy:
                 self.pace = max(pace, accepted) * _CLIMBS[self.climb]
                 self.climb = min(self.climb + 1, len(_CLIMBS) - 1)
-        elif self.safe_pace and pace > self.safe_pace:
+        elif self.safe_pace and pace > self.safe_pace and not (hurried and is_low):
             # A PSP may allow a burst, which hides for a while that a climb has gone too far.
             self.pace, self.climb = max(min(accepted, pace * _CUT), self.safe_pace), 0
-        elif pace <= self.least_pace and now > self.paced_at + _TRIAL_SECONDS:
+        elif is_low and now > self.paced_at + _TRIAL_SECONDS:
             self.pace = self.safe_pace = None
             self.pause = min(2 * self.pause or QUOTA_SECONDS, _LONGEST_PAUSE)
         else:
