@@ -460,7 +460,8 @@ def test_a_shutdown_that_leaves_a_reply_unread_ends_trust_in_a_key_that_the_psp_
 @pytest.mark.parametrize("comes_after", [0, config.SHORT_KEEP - 3])
 def test_a_failure_is_not_definite_once_the_record_of_the_keys_other_user_has_expired(comes_after):
     async def script(scene, first, second):
-        assert (await scene.answer(payment := scene.payment(), first)).outcome is Outcome.SUCCESS
+        payment = scene.payment()
+        assert (await scene.answer(payment, first)).outcome is Outcome.SUCCESS
         await asyncio.sleep(comes_after)
         call = scene.call(payment, second, "400", change="credentials")
         await scene.until(lambda: len(scene.psp.sends) > 1)
