@@ -3,6 +3,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
+# Without cached bytecode, each test worker would compile every test and SDK again.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: demo test lint test-slow check-deploy bench simulate yardstick lock setup programs
@@ -12,6 +14,7 @@ demo: .venv/.demo
 
 test: | $(UV)
 	$(MAKE) --no-print-directory -j 2 programs lint
+	$(BIN)/pytest --collect-only -qqq --disable-warnings  # This compiles them once, for all the workers.
 	$(BIN)/pytest -n 6 --dist worksteal
 
 lint: .venv/.development

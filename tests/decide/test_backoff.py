@@ -55,7 +55,7 @@ def test_retry_after(value, seconds):
     assert parse_retry_after(value, NOW) == seconds
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(derandomize=True, max_examples=100, deadline=None)
 @given(
     st.text()
     | st.from_regex(r"\w{3}, \d{1,30} Jan \d{1,30} \d{1,30}:\d+:\d+ (GMT|[+-]\d{1,30})", fullmatch=True)

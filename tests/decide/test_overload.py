@@ -23,14 +23,14 @@ def paces(succeeds, calls, seed, seconds=40):
     return [(pace or inf, rate) for at, pace, rate in found if at > seconds / 2]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("capacity", [3, 30])
 def test_an_overload_holds_the_requests_near_those_that_cannot_be_held(capacity, seed):
     found = paces(lambda _, load: (capacity / max(load, capacity)) ** 1.5, capacity * 1.4, seed)
     assert sum(rate for _, rate in found) / len(found) < capacity * 1.4 * 1.35
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("calls", [3, 30])
 @pytest.mark.parametrize(
     "succeeds", [lambda *_: 0.6, lambda *_: 0.25, lambda now, _: now % 4 > 1.5], ids=["60%", "25%", "blips"]

@@ -6,7 +6,8 @@ from proxy.model import BreakerState
 from tests.simulation.fleet import COOLDOWN, PROBES, Flaky, Outage, Quota, Trip
 
 pytestmark = [pytest.mark.timeout(1800)]
-sizes = pytest.mark.parametrize("size", [5, 10, pytest.param(500, marks=pytest.mark.slow)])
+LARGER = [pytest.param(size, marks=pytest.mark.slow) for size in (10, 500)]
+sizes = pytest.mark.parametrize("size", [5, *LARGER])
 
 
 @cache
@@ -32,7 +33,7 @@ def test_an_outage_is_noticed_within_a_second_by_a_large_fleet_with_light_traffi
     assert Trip(500).opened_after < 1
 
 
-@pytest.mark.parametrize("size", [5, 10, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("size", [5, *LARGER])
 def test_one_fault_in_five_opens_no_breaker(size):
     """Traffic starts from idle, so the quick failures are all that the fleet hears at first."""
     fleet = played(Flaky, size)
@@ -51,7 +52,7 @@ def test_the_fleet_finds_an_unknown_quota_and_keeps_one_pace(size):
 
 
 @pytest.mark.parametrize("scenario", [Outage, Flaky, Quota])
-@pytest.mark.parametrize("size", [10, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("size", LARGER)
 def test_store_traffic_grows_no_faster_than_the_fleet(scenario, size):
     small, large = played(scenario, 5), played(scenario, size)
     # Lost races add at most one commit to a trade, however many replicas there are.

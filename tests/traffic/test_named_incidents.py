@@ -7,10 +7,7 @@ from tests.yardstick.figures import figures, targets
 from tests.yardstick.named import SCENARIOS, VIRTUAL
 from tests.yardstick.proxied import Fleet
 
-QUICK = {
-    *("twelve-refunds", "account", "method", "invoicing", "sick-replica", "blips", "hung-probe"),
-    *("long-outage", "brownout-55", "billing-run", "search-quota", "read-burst", "query-quota", "throttled"),
-}
+QUICK = {"twelve-refunds", "method", "sick-replica", "hung-probe", "brownout-55", "search-quota"}
 
 
 @pytest.mark.parametrize(

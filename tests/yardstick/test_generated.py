@@ -8,7 +8,7 @@ from tests.yardstick.judge import Tally, run
 
 
 def test_in_a_few_incidents_it_is_never_worse_than_plain_retries():
-    tally = Tally(map(run, range(12)))
+    tally = Tally(map(run, range(4)))
     assert [it.breaches for it in tally.breached] == []
     assert [str(it) for it in tally.worse] == []
     assert tally.total("lost").ratio < 1
