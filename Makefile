@@ -7,14 +7,13 @@ UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test lint test-slow check-deploy bench simulate yardstick lock setup programs
+.PHONY: demo test lint test-slow check-deploy bench simulate yardstick lock setup programs bytecode
 
 demo: .venv/.demo
 	$(BIN)/psp-proxy demo
 
 test: | $(UV)
-	$(MAKE) --no-print-directory -j 2 programs lint
-	$(BIN)/pytest --collect-only -qqq --disable-warnings  # This compiles them once, for all the workers.
+	$(MAKE) --no-print-directory -j 3 programs lint bytecode
 	$(BIN)/pytest -n 6 --dist worksteal
 
 lint: .venv/.development
@@ -22,6 +21,10 @@ lint: .venv/.development
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# This compiles the tests once, for all the workers. The run that follows reports any error.
+bytecode: .venv/.development
+	-$(BIN)/pytest --collect-only > /dev/null
 
 test-slow: setup
 	UV=$(UV) $(PYTHON) scripts/programs.py slow
