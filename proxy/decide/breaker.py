@@ -108,8 +108,10 @@ class Circuit(Struct, omit_defaults=True):
     def lengthen(self, result: Result, scope: Scope, now: float) -> None:
         if self.failing is None:
             self.failing, self.since, self.began = scope, result.started, now
+        if not self.cause:  # An open circuit keeps its date, or an old success could pass for a probe.
+            self.since = min(self.since, result.started)
         # If the store's clock has stepped back, `since` must not lie ahead, and `touched` must show it.
-        self.since, self.touched = min(self.since, result.started, now), max(self.touched, now)
+        self.since, self.touched = min(self.since, now), max(self.touched, now)
         self.failing = self.failing.widened_to(scope)
         self.calls, self.attempts = self.calls + (result.first or result.probe), self.attempts + 1
         self.slowest = max(self.slowest, round(now - result.started, 3))

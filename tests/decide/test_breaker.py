@@ -95,6 +95,13 @@ def test_a_success_from_before_the_trouble_changes_nothing():
     assert psp.holds()
 
 
+def test_a_failure_from_before_the_trouble_does_not_let_such_a_success_close_it():
+    psp = Psp().gives([BAD] * 10)
+    for health, started in (BAD, 998.0), (GOOD, 999.0):
+        psp.circuits.count(Result(PAY, health, started), psp.settings, psp.now)
+    assert psp.holds()
+
+
 def test_each_cooldown_lets_exactly_the_probes_through_though_they_hang():
     psp = Psp(probes=2, cooldown="2s").gives([BAD] * 10)
     assert not psp.probe()
