@@ -8,6 +8,8 @@ from proxy.decide.record import Doubt
 from proxy.decide.routing import ResolvedRoute
 from proxy.model import ACCEPTED, FINAL_OUTCOMES, Outcome, Reply, Source, Step, Verdict
 
+NO_ANSWER = (Outcome.INFRASTRUCTURE, Outcome.RATE_LIMITED)
+
 
 class Result(NamedTuple):
     verdict: Verdict
@@ -39,6 +41,7 @@ class History:
     key_ended: bool = False  # The PSP is no longer known to deduplicate a resend.
     steps: list[Step] = field(default_factory=list)
     guard: float = 0.0  # For so long, the PSP refuses a second effect of this request.
+    looked: bool = False  # The PSP has answered a status query since the last send.
     none_found: bool = False  # A status query has listed no such payment since the last send.
     last_sent: float = -inf
     forgets_key: bool = False  # The PSP may forget a key after an error.
@@ -56,7 +59,7 @@ class History:
         verdict, doubt = result.verdict, self.doubt
         guarded = doubt is not None and (self.key_ended or began >= deduplicated_until)
         self.sends, self.attempts, self.asks = self.sends + 1, self.attempts + 1, 0
-        self.last_sent, self.none_found = now, False
+        self.last_sent, self.looked, self.none_found = now, False, False
         status = result.reply.status if result.reply else None
         facts = verdict.outcome, verdict.code, status, verdict.why, verdict.doubt
         self.steps.append(Step(began, "send", now - began, *facts))
@@ -112,6 +115,7 @@ class History:
 
     def asked(self, verdict: Verdict, now: float) -> None:
         self.asks += 1
+        self.looked |= verdict.outcome not in NO_ANSWER
         self._heed(verdict, now)
         self.last = self.last or self.cause
 

@@ -44,9 +44,16 @@ def next_step(history: History, plan: ResolvedRoute, deadlines: Deadlines, now: 
     backoff: Backoff = plan.defer if deadlines.background else plan.retry
     if last and not deadlines.background and deadlines.defer_by > now:
         backoff = before_deferring(backoff)
-    send_by = min(deadlines.send_by, safe_until)
-    if not history.held and now < send_by and has_attempts_left(backoff, history.sends):
-        wait = plan_retry(backoff, history.sends, history.waited, floor, send_by - now, rng) if last else 0.0
+    look_first = _must_look_first(history, deadlines)
+    send_by = min(deadlines.send_by, safe_until, deadlines.ask_by if look_first else inf)
+    if not history.held and now + floor < send_by and has_attempts_left(backoff, history.sends):
+        wait: float | None = floor
+        # A resend follows its status query at once, while the answer is fresh.
+        if last and not (doubt and history.looked):
+            tries = history.sends + history.asks * look_first
+            wait = plan_retry(backoff, tries, history.waited, floor, send_by - now, rng)
+        if wait is not None and look_first:
+            return Next("ask", wait, "a lost reply may have ended the key", send_by, deadlines.answer_by)
         if wait is not None:
             return Next("send", wait, why, send_by)
 
@@ -59,6 +66,12 @@ def next_step(history: History, plan: ResolvedRoute, deadlines: Deadlines, now: 
         wait = floor if history.held else draw_wait(plan.defer, 0, 0.0, floor, rng)
         return Next("defer", wait if wait < room else rng.uniform(floor, room), "it cannot finish now")
     return ANSWER
+
+
+def _must_look_first(history: History, deadlines: Deadlines) -> bool:
+    """The reply that was lost may have been an error, after which this PSP would run a resend afresh."""
+    rests_on_key = history.doubt is not None and history.forgets_key and history.guard != inf
+    return rests_on_key and not history.looked and deadlines.ask_by > NEVER
 
 
 def _safe_to_send(history: History, plan: ResolvedRoute, deadlines: Deadlines) -> tuple[float, str]:

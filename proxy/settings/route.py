@@ -56,7 +56,8 @@ class Idempotency(Model):
     own error."""
     forgets_after_error: bool = False
     """The PSP may forget an idempotency key once it has answered it with a 5xx. Nothing is resent under the
-    key after such a reply. A reply that never arrives is not taken for one."""
+    key after such a reply. A lost reply may have been one, so the route's status query, if it has one,
+    comes before a resend."""
 
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:

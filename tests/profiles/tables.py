@@ -43,6 +43,8 @@ def _settling(plan):
         ways.append(
             f"`{asked}`{absence}" + (f" (off by default: {plan.query_off})" if plan.query_off else "")
         )
+    if (key := plan.route.idempotency) and key.forgets_after_error:
+        return ", then ".join(reversed(ways))
     return ", else ".join(ways) or "left for an operator"
 
 

@@ -102,6 +102,19 @@ class TestCheckout(Scenarios):
         (call,) = proxy.payments()
         assert (call["outcome"], call["source"], len(psp.charges)) == ("Success", "status-query", 1)
 
+    @pytest.mark.parametrize("charged", [True, False])
+    def test_a_lost_reply_is_looked_up_before_it_is_resent(self, psp, proxy, charged):
+        def lose_a_502(request):
+            psp.fails_after_charging(request)
+
+        psp.script = [lose_a_502 if charged else "drop"]
+        body = json.dumps({"amount": 1000, "currency": "EUR", "reference": REFERENCE})
+
+        reply = proxy.send("POST", "/payments", body, {"Cko-Idempotency-Key": "k"})
+
+        assert (reply.headers["Psp-Outcome"], len(psp.charges)) == ("Success", 1)
+        assert [it.method for it in psp.received] == ["POST", "GET", *["POST"] * (not charged)]
+
     @pytest.mark.parametrize("asks", [True, False], ids=["found", "still_in_doubt"])
     @pytest.mark.parametrize(
         "reply", [Response(502), Response(422, error("processing_error"))], ids=["502", "422"]
