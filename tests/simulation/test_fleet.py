@@ -45,7 +45,7 @@ def test_one_fault_in_five_opens_no_breaker(size):
 def test_the_fleet_finds_an_unknown_quota_and_keeps_one_pace(size):
     fleet = played(Quota, size)
     assert fleet.failed <= fleet.payments / 100
-    assert fleet.refusals <= fleet.payments / 2
+    assert fleet.refusals <= 75 + fleet.payments / 3  # The first headroom draws about 75, whatever the quota.
     assert fleet.seconds <= 1.3 * fleet.payments / fleet.quota
     assert len(set(fleet.paces)) == 1
     assert None not in fleet.paces
