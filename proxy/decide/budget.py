@@ -30,10 +30,14 @@ class Savings:
     def note_free_attempt(self, settings: RetryBudget, now: float) -> None:
         self._add(_EARNED if settings.ratio is None else settings.ratio, now)
 
-    def note_success(self, settings: RetryBudget, now: float) -> None:
+    def note_success(self, settings: RetryBudget, now: float, *, was_free: bool) -> None:
+        """A retry that succeeds is refunded, so that one success can start a backlog moving."""
         if settings.ratio is None:
-            self._add(min(self.successes_in_a_row, _RELEASED), now)
+            self._add(min(self.successes_in_a_row + (not was_free), _RELEASED), now)
         self.successes_in_a_row += 1
+
+    def note_failure(self) -> None:
+        self.successes_in_a_row = 0
 
     def spend(self, now: float, *, surplus_only: bool = False) -> bool:
         self._add(0.0, now)

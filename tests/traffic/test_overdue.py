@@ -82,6 +82,17 @@ async def test_slow_replies_that_overtake_each_other_draw_few_copies(world):
     assert len(world.requests) < 125
 
 
+@played()
+async def test_payments_that_hung_together_are_all_completed_soon_after_the_psp_is_back(world):
+    await world.call()
+    world.psp = lambda _: HANGS
+    calls = await world.start(60, rate=30)
+    await asyncio.sleep(3)
+    world.psp, back = lambda _: 200, world.clock.now
+    assert {answer.outcome for answer, _ in await asyncio.gather(*calls)} == {"Success"}
+    assert world.clock.now - back < 5
+
+
 def test_a_copy_that_finds_its_payment_in_progress_draws_no_further_copies():
     story = SCENARIOS["slow-replies"].story()
     assert len(Fleet(story).side.psp.requests) < len(story.calls) * 1.05

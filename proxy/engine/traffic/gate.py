@@ -130,7 +130,9 @@ class Gate:
         if too_fast or health in (Health.BAD, Health.UNREACHED):
             blamed = kind.lane if too_fast else OVERLOAD_LANE if health is Health.BAD else None
             self.lanes.log.note_failed(permit.sent, blamed, self._runtime.now())
-        self.budget.note_result(kind, health, now)
+            kind.savings.note_failure()
+        elif health is Health.GOOD:
+            self.budget.note_success(call, kind, now)
         if health is Health.NO_SIGN:
             return False
         first, overtaken = call.query or not call.attempts, permit.started < kind.last_good_start

@@ -72,7 +72,8 @@ class Overdue:
             return
         is_overdue = self._runtime.monotonic() - self._sent_at + _LOOK_AGAIN > self._after
         if is_overdue and self._counted_at != self._sent_at:
-            self._counted_at, self._kind.savings.successes_in_a_row = self._sent_at, 0
+            self._counted_at = self._sent_at
+            self._kind.savings.note_failure()
         if is_overdue and self._budget.affords_copy(self._kind, self._sent_at, self._runtime.monotonic()):
             self._sent_at = self._runtime.monotonic()
             self._copies.append(asyncio.create_task(self._runtime.attempt(self._send_copy)))

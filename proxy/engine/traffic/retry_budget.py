@@ -1,6 +1,5 @@
 """This replica's side of the retry budget: which requests draw on it, and who may."""
 
-from proxy.decide.breaker import Health
 from proxy.decide.budget import Floor, is_free
 from proxy.engine.traffic.kinds import Kind, Kinds
 from proxy.engine.traffic.outgoing import Outgoing
@@ -28,11 +27,8 @@ class Budget:
         elif as_probe:
             kind.savings.spend(now)
 
-    def note_result(self, kind: Kind, health: Health, now: float) -> None:
-        if health is Health.GOOD:
-            kind.savings.note_success(self.settings, now)
-        else:
-            kind.savings.successes_in_a_row = 0
+    def note_success(self, call: Outgoing, kind: Kind, now: float) -> None:
+        kind.savings.note_success(self.settings, now, was_free=self.is_free(call))
 
     def affords(self, call: Outgoing, kind: Kind, now: float) -> bool:
         if call.background:
