@@ -580,6 +580,8 @@ class Order(NamedTuple):
 
 def on_operator(stored: Record, order: Order, plan: ResolvedRoute, now: float) -> Record | Refusal:
     action, record = order.action, at_rest(stored, now)
+    if action in _VOUCHES_UNPAID and record.doubt:
+        record = record._replace(was_declined=True)  # What the person found unpaid may have been declined.
     changed: Record | Refusal
     if record.state is DONE:
         changed = Refusal("it has already ended")

@@ -67,7 +67,7 @@ class Record(_Frozen):
     psp_key: str = ""  # This hashes the idempotency key that the PSP saw.
     deduplicated_until: float | None = None
     key_may_have_paid: bool = False  # A request that this record does not describe used its key.
-    was_declined: bool = False  # An earlier call under its key was, and the PSP still lists that decline.
+    was_declined: bool = False  # The PSP may still list the decline of an earlier send under its key.
     error_stored_until: float | None = None  # The PSP replays an error for the caller's key until then.
     attempts: int = 0
     outcome: Outcome | None = None

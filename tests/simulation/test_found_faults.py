@@ -1,6 +1,7 @@
 """Faults that random histories found, each retold as a script. `play` holds each to every promise."""
 
 import asyncio
+from math import inf
 
 import pytest
 
@@ -441,6 +442,21 @@ def test_a_status_query_does_not_take_an_earlier_calls_decline_for_the_result_of
         assert (await scene.answer(payment, second, "500 after")).outcome is not Outcome.DECLINE
 
     play(script, KEYED, query="finds", deadline=10.0)
+
+
+def test_a_status_query_does_not_take_the_decline_that_a_person_found_for_the_result_of_their_retry():
+    async def script(scene, first, second):
+        scene.psp.decline_odds, scene.psp.slowest = 1, True
+        call = scene.call(scene.payment(may_defer=True), first, "500 after")
+        await scene.until(lambda: scene.psp.sends and scene.psp.sends[0].state)
+        scene.psp.sends[0].listed_at = inf
+        while scene.records()[call.id].state is not CallState.DEAD:
+            await asyncio.sleep(1)
+        scene.psp.sends[0].listed_at, scene.psp.decline_odds, scene.psp.planned = 0.0, 0, ["500 after"]
+        assert await act(scene, call.id, "force")
+
+    scene = play(script, config.BLIND, query="finds")
+    assert [send.state for send in scene.psp.sends] == ["declined", "paid"]
 
 
 def test_a_shutdown_that_leaves_a_reply_unread_ends_trust_in_a_key_that_the_psp_may_forget():

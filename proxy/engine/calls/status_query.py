@@ -78,7 +78,7 @@ async def _weigh(call: Call, reply: View, asked_at: float, heartbeat: Heartbeat)
     if not call.history.clears_doubt((verdict := verdict_on(finding.reply)).outcome):
         return "inconclusive", "found, in a state that is not a result"
     if record.was_declined and verdict.outcome not in ACCEPTED:
-        return "inconclusive", "found, but it could be the decline of an earlier call under this key"
+        return "inconclusive", "found, but it could be the decline of an earlier send under this key"
     try:
         if not plan.psp.unique_references and await heartbeat.may_be_missing(plan, record.created):
             return "inconclusive", "found, but the store may lack another call that could have made it"
