@@ -30,10 +30,10 @@ class Savings:
     def note_free_attempt(self, settings: RetryBudget, now: float) -> None:
         self._add(_EARNED if settings.ratio is None else settings.ratio, now)
 
-    def note_success(self, settings: RetryBudget, now: float, *, was_free: bool) -> None:
-        """A retry that succeeds is refunded, so that one success can start a backlog moving."""
+    def note_success(self, settings: RetryBudget, now: float, *, of_copy: bool) -> None:
+        """A copy that succeeds is refunded, since requests that hang earn nothing for the next one."""
         if settings.ratio is None:
-            self._add(min(self.successes_in_a_row + (not was_free), _RELEASED), now)
+            self._add(min(self.successes_in_a_row + of_copy, _RELEASED), now)
         self.successes_in_a_row += 1
 
     def note_failure(self) -> None:

@@ -28,7 +28,7 @@ class Budget:
             kind.savings.spend(now)
 
     def note_success(self, call: Outgoing, kind: Kind, now: float) -> None:
-        kind.savings.note_success(self.settings, now, was_free=self.is_free(call))
+        kind.savings.note_success(self.settings, now, of_copy=call.copy)
 
     def affords(self, call: Outgoing, kind: Kind, now: float) -> bool:
         if call.background:
