@@ -125,6 +125,11 @@ class Record(_Frozen):
         return ended and self.outcome not in FINAL_OUTCOMES and self.outcome is not Outcome.AMBIGUOUS
 
     @property
+    def ended_in_failure(self) -> bool:
+        ended = self.state in (CallState.DONE, CallState.DEAD)
+        return ended and self.outcome not in ACCEPTED and self.outcome is not Outcome.AMBIGUOUS
+
+    @property
     def may_have_paid(self) -> bool:
         """It has moved money, may have, or may still do so with nobody's help."""
         if self.state is CallState.DONE:

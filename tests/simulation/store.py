@@ -94,9 +94,7 @@ class Primary(MemoryStore):
                 for name, key, score in scores:
                     self.indexes[space, name].place(key, score)
                 for write in writes:
-                    write.lost = True
-                    self.world.seen.add("write lost")
-                    self.world.log("store", "loses {}", write.record)
+                    self.world.note_loss(write)
         self._unconfirmed.clear()
 
 

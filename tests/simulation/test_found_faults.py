@@ -131,6 +131,20 @@ def test_a_202_that_rests_on_another_calls_unconfirmed_write_is_kept():
     assert play(script, config.BLIND).writes[-1].record.state is CallState.DEAD
 
 
+@pytest.mark.parametrize("store_fault", [None, "reply lost"])
+def test_a_failover_does_not_bring_back_a_deferred_call_that_was_reported_as_failed(store_fault):
+    async def script(scene, first, second):
+        call = scene.call(scene.payment(may_defer=True), first, "429 for 5 s", "400")
+        await scene.until(lambda: scene.psp.sends)
+        scene.store_faults = [None, store_fault]  # It counts the queue, and then joins it.
+        await scene.until(lambda: scene.writes[-1].event)
+        await scene.until((poll := second.loop.create_task(inside.poll(second.engine, call.id))).done)
+        assert poll.result().state is CallState.DEAD
+        scene.fail_over(lag=scene.clock.now - scene.writes[1].applied - 0.001)
+
+    assert not [send for send in play(script, KEYED).psp.sends if send.state]
+
+
 def test_a_dead_letter_stops_saying_no_once_a_changed_request_has_used_its_key():
     async def script(scene, first, second):
         await scene.answer(payment := scene.payment(may_defer=True), first, "429 for 5 s", "400")

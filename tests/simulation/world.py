@@ -219,6 +219,13 @@ class World:
             outcome = Outcome(write.event["outcome"])
             self.claims.append(Claim("event", write.id, outcome, None, None, write.as_of, now))
 
+    def note_loss(self, write):
+        """Its event was never posted, since a webhook's claim is durable and would have saved the write."""
+        write.lost, event = True, ("event", write.id, write.applied)
+        self.claims = [it for it in self.claims if (it.kind, it.id, it.at) != event]
+        self.seen.add("write lost")
+        self.log("store", "loses {}", write.record)
+
     def poll(self, call):
         async def ask(replica, call_id):
             with suppress(*inside.REFUSALS):

@@ -15,6 +15,7 @@ from proxy.engine.records.services import OUTBOX
 from proxy.engine.recovery.webhooks import CLAIM_SECONDS, LONGEST_RETRY_AFTER, MAX_WAIT, Webhooks
 from proxy.model import CallState, Outcome, SetupError
 from proxy.sandbox import acme_config
+from proxy.store.backend import NotDurable
 from proxy.store.interface import Commit, Score
 from proxy.store.opening import open_store
 from tests.support.polling import eventually
@@ -118,6 +119,22 @@ async def test_a_receiver_that_is_down_is_spared_the_backlog_and_then_gets_all(o
     assert await drain(outbox) == 0
     assert ids(receiver.events) == each_once(100)
     assert not outbox.store.rows
+
+
+async def test_an_event_waits_until_no_failover_could_undo_its_result(outbox, receiver, monkeypatch):
+    async def unconfirmed(space, change):
+        conflict = await commit(space, change)
+        if change.durable:
+            raise NotDurable("no replica confirmed")
+        return conflict
+
+    await commit_events(outbox.store, 1)
+    with monkeypatch.context() as patch:
+        commit = outbox.store.commit
+        patch.setattr(outbox.store, "commit", unconfirmed)
+        assert (await drain(outbox), receiver.requests) == (1, [])
+    outbox.now.ahead += CLAIM_SECONDS + 1
+    assert (await drain(outbox), ids(receiver.events)) == (0, each_once(1))
 
 
 async def test_an_event_that_is_always_refused_holds_up_no_other_and_is_kept(outbox, receiver):

@@ -129,8 +129,8 @@ class Idempotency:
     ) -> Conflict | None:
         """Store what a call that takes no lease rests on, or leaves behind."""
         if isinstance(decision, Answer):
-            queued = decision.result.verdict.code == "deferred"
-            return await self._repository.confirm(stored) if queued else None
+            must_last = decision.result.verdict.code == "deferred" or stored.record.ended_in_failure
+            return await self._repository.confirm(stored) if must_last else None
         if decision.flagged:
             written = await self._repository.write(decision.flagged, stored, durable=True)
             if not isinstance(written, Stored):

@@ -40,7 +40,7 @@ class Listing:
 
     async def get_with_response(self, call_id: str) -> CallReport:
         """This is for the app, which alone may see the PSP's reply."""
-        record = (await self._read(call_id)).record
+        record = await self._read_for_app(call_id)
         report = await self._report(record)
         report.response = self._unseal(record).secrets.reply if record.is_final else None
         return report
@@ -138,6 +138,13 @@ class Listing:
             raise NotFound("no such call: only writes are recorded, and a finished one expires")
         return stored
 
+    async def _read_for_app(self, call_id: str) -> Record:
+        """A failover that undid a failure could put its call back in the queue, so it is made durable."""
+        while (stored := await self._read(call_id)).record.ended_in_failure:
+            if await self._repository.confirm(stored) is None:
+                break
+        return stored.record
+
     def _unseal(self, record: Record) -> Record:
         try:
             return self._repository.unseal(record)
@@ -151,7 +158,12 @@ class Listing:
         return [it.record for it in await self._repository.read_many(ids)]
 
     async def reports(self, records: Iterable[Record]) -> list[CallReport]:
-        return await asyncio.gather(*map(self._report, records))
+        async def for_app(record: Record) -> CallReport:
+            return await self._report(
+                await self._read_for_app(record.id) if record.ended_in_failure else record
+            )
+
+        return await asyncio.gather(*map(for_app, records))
 
     async def _report_in_full(self, record: Record) -> CallReport:
         """Adds what a person needs in order to act on it."""

@@ -181,7 +181,8 @@ async def _claim(outbox: Outbox, now: float, limit: int) -> list[tuple[str, Row]
         if row is None:
             await _remove(outbox, key)  # Its entry would otherwise stay at the head of the index for good.
         elif key in still_due:
-            return await _put_off(outbox, key, row, now + CLAIM_SECONDS)
+            # The claim is durable, so that no failover can undo a result of which the app has been told.
+            return await _put_off(outbox, key, row, now + CLAIM_SECONDS, durable=True)
         return None
 
     claims = await asyncio.gather(*map(claim, keys, rows))
@@ -192,12 +193,11 @@ def _backoff(age: float) -> float:
     return min(max(age * AGE_SHARE, MIN_WAIT), MAX_WAIT) * random.uniform(0.5, 1)
 
 
-async def _put_off(outbox: Outbox, key: str, row: Row, until: float) -> Row | None:
+async def _put_off(outbox: Outbox, key: str, row: Row, until: float, *, durable: bool = False) -> Row | None:
     """The row's new version, or None if another replica got there first."""
     version = os.urandom(VERSION_SIZE)
-    commit = Commit(
-        version, {key: row.version}, [Put(key, row.value)], scores=[Score(outbox.name, key, until)]
-    )
+    put, score = Put(key, row.value), Score(outbox.name, key, until)
+    commit = Commit(version, {key: row.version}, [put], scores=[score], durable=durable)
     return Row(version, row.value) if await outbox.store.commit(outbox.psp, commit) is None else None
 
 
