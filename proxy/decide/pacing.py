@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from proxy.decide.ban import Ban
 from proxy.decide.overload import Evidence
 from proxy.decide.quota import QUOTA_SECONDS, Search
 
@@ -19,6 +20,8 @@ _OVERLOAD_DEBT = 0.3
 _BUSY_SECONDS = 0.5
 # A lane is forgotten after this long with no refusal and no queue. Errors are fewer, and say less.
 _QUOTA_MEMORY, OVERLOAD_MEMORY = 3.0, 15.0
+# In a ban, every retry may be waiting out a `Retry-After` of a minute.
+_BAN_MEMORY = 90.0
 
 
 class Priority(IntEnum):
@@ -39,7 +42,9 @@ class Lane(Struct, omit_defaults=True):
     busy_at: float = 0.0  # It last held a request back then.
     refused_at: float = 0.0  # This is zero in a lane with a stated limit, which learns nothing.
     overtaking: int = 0  # So many slots were taken unasked since it last handed one out.
+    for_retries: bool = False  # The pace is a ban's, and does not bind a caller's first attempt.
     search: Search | None = None
+    ban: Ban | None = None
     evidence: Evidence | None = None
 
     def is_busy(self, now: float) -> bool:
@@ -49,6 +54,7 @@ class Lane(Struct, omit_defaults=True):
         if self.refused_at > now + QUOTA_SECONDS:
             return True  # The store's clock has stepped back.
         memory = OVERLOAD_MEMORY if self.evidence else _QUOTA_MEMORY if self.search else 0.0
+        memory = _BAN_MEMORY if self.ban and self.ban.is_on else memory
         return now > max(self.next_slot, max(self.refused_at, self.busy_at) + memory)
 
 
@@ -57,8 +63,9 @@ class News(NamedTuple):
 
     sent: Sequence[float]  # It sent a request at each of these moments, all before `until`.
     refused: Sequence[float]  # These were refused in a way that may be down to load.
-    accepted: int
+    accepted: Sequence[float]  # These did not fail in any way.
     until: float
+    fresh: int = 0  # So many were a caller's first attempt.
 
 
 def learn(lanes: dict[str, Lane], name: str, news: News, now: float) -> None:
@@ -66,12 +73,16 @@ def learn(lanes: dict[str, Lane], name: str, news: News, now: float) -> None:
     lane.refused_at = now if news.refused else lane.refused_at
     if name == OVERLOAD_LANE:
         lane.evidence = lane.evidence or Evidence()
-        lane.evidence.add(news.sent, news.accepted, len(news.refused))
+        lane.evidence.add(news.sent, len(news.accepted), len(news.refused))
         lane.rate = lane.evidence.pace(has_queue=lane.is_busy(now))
-    else:
-        lane.search = lane.search or Search(min(news.refused, default=now))
-        lane.search.add(news.sent, news.refused, news.until, lane.busy_at, now)
-        lane.rate = lane.search.pace
+        return
+    lane.ban = lane.ban or Ban()
+    lane.ban.add(news.accepted, news.refused, news.fresh, now)
+    lane.search = lane.search or Search(min(news.refused, default=now))
+    lane.search.add(news.sent, news.refused, news.until, lane.busy_at, now)
+    if after_ban := lane.ban.pace(now):
+        lane.search = Search(now)
+    lane.rate, lane.for_retries = after_ban or lane.search.pace, bool(after_ban)
 
 
 class Demand(NamedTuple):

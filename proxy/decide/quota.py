@@ -20,7 +20,7 @@ _ENOUGH_REFUSALS, _TOO_MANY = 8, 0.35
 _FLOOD = 20
 _LONGEST_WATCH = 3.0
 # A slower pace would take too long to be proved wrong. The retry budget bounds such light traffic.
-_SLOWEST = 1.5
+SLOWEST = 1.5
 # The headroom starts at this many requests a second, and halves in two seconds of refusals.
 _WIDEST, _NARROWING = 25.0, 0.35
 # It keeps this share of the pace and a little more, so that a raised limit is still noticed.
@@ -71,7 +71,7 @@ class Search(Struct, omit_defaults=True):
         last = max(refused, default=-inf)
         amid = accepted - sum(at > last for at in sent)
         sustained = refused and self.refused >= max(_ENOUGH_REFUSALS, self.sent * _TOO_MANY)
-        if sustained and amid >= max(_SPELL_SENDS, _SLOWEST * seconds) and seconds >= min(self.pause, 1.0):
+        if sustained and amid >= max(_SPELL_SENDS, SLOWEST * seconds) and seconds >= min(self.pause, 1.0):
             self.accepted, self.headroom, self.doublings = accepted / seconds, _WIDEST, 0
             self.paced_at, self.best = now, 0.0
             self._start_spell(now)
@@ -83,10 +83,8 @@ class Search(Struct, omit_defaults=True):
         accepted = latest + (before - latest) * exp(-seconds / _AVERAGE_SECONDS)
         if self.refused / seconds <= self.headroom * _CLEAN:
             if was_busy:
-                self.accepted, self.doublings = (
-                    max(accepted, before),
-                    min(self.doublings + 1, _MOST_DOUBLINGS),
-                )
+                self.accepted = max(accepted, before)
+                self.doublings = min(self.doublings + 1, _MOST_DOUBLINGS)
         else:
             self.accepted, self.doublings = accepted, 0
             self.headroom = max(self.headroom * exp(-seconds * _NARROWING), accepted * _LEAST_SHARE + _LEAST)

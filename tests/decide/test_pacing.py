@@ -17,9 +17,11 @@ def run(admits, most=400, seconds=30, name="pay"):
         booked += pacing.serve(lanes[name], Demand(wanted=[Priority.LIVE] * (most // 10)), tick / 10)
         slots = [slot for slot in booked if slot < tick / 10 + 0.001]
         del booked[: len(slots)]
-        turned_away = [slot for slot in slots if not admits(slot)]
+        accepted, turned_away = [], []
+        for slot in slots:
+            (accepted if admits(slot) else turned_away).append(slot)
         if slots and (turned_away or lanes[name].refused_at):
-            news = News(slots, turned_away, len(slots) - len(turned_away), tick / 10)
+            news = News(slots, turned_away, accepted, tick / 10, fresh=len(slots))
             pacing.learn(lanes, name, news, tick / 10 + 0.1)
         sent[tick // 10] += len(slots)
         refused[tick // 10] += len(turned_away)

@@ -113,7 +113,7 @@ class Gate:
     def begin(self, call: Outgoing, permit: Permit) -> None:
         kind = permit.kind
         permit.started = kind.last_start = self._runtime.monotonic()
-        permit.sent = self.lanes.log.add(kind.lane, self._runtime.now())
+        permit.sent = self.lanes.log.add(kind.lane, self._runtime.now(), fresh=_is_fresh(call))
         self.breaker.in_flight[kind.scope] += 1
         self.budget.note_sent(call, kind, permit.started, as_probe=permit.probe)
 
@@ -170,7 +170,7 @@ class Gate:
             for lane in filter(self.lanes.is_paced, (kind.lane, OVERLOAD_LANE)):
                 if lane == OVERLOAD_LANE and _skips_overload_line(call, kind, self._runtime.monotonic()):
                     self.lanes.take(lane)
-                else:
+                elif not (self.fleet.shared.lanes[lane].for_retries and _is_fresh(call)):
                     yield lane, None
         if call.query:
             yield _QUERY_LANE, plan.psp.status_query_rate
@@ -210,6 +210,10 @@ class Gate:
         rate = pacing.recovery_rate(self._psp.queue.drain_rate, self._runtime.now() - self.closed_since())
         now, count = self._runtime.monotonic(), min(most, int(rate / 2) + 1)
         return [self.lanes.enqueue(_DRAIN_LANE, rate, Priority.DEFERRED, now) for _ in range(count)]
+
+
+def _is_fresh(call: Outgoing) -> bool:
+    return not (call.attempts or call.query or call.background or call.plan.low_priority)
 
 
 def _skips_overload_line(call: Outgoing, kind: Kind, now: float) -> bool:

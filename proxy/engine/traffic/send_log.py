@@ -20,6 +20,7 @@ _SOONEST, _LATEST = 0.1, 4.0
 class Sent:
     at: float
     lane: str
+    fresh: bool  # It is a caller's first attempt.
     failed: bool = False
     refused_in: str | None = None  # This is the lane, if any, in which its failure may be a sign of load.
 
@@ -31,11 +32,11 @@ class SendLog:
         self._last_refused_at = self._reported_until = -inf
         self._watched: set[str] = set()
 
-    def add(self, lane: str, now: float) -> Sent:
+    def add(self, lane: str, now: float, *, fresh: bool) -> Sent:
         sent = self._sent
         while sent and not now - _HISTORY_SECONDS - _LATEST < sent[0].at < now + _LATEST:
             sent.popleft()
-        sent.append(Sent(now, lane))
+        sent.append(Sent(now, lane, fresh))
         return sent[-1]
 
     def note_failed(self, sent: Sent, lane: str | None, now: float) -> None:
@@ -78,4 +79,5 @@ class SendLog:
 
 def _summary(lane: str, sent: list[Sent], until: float) -> News:
     refused = [it.at for it in sent if it.refused_in == lane]
-    return News([it.at for it in sent], refused, sum(not it.failed for it in sent), until)
+    accepted, fresh = [it.at for it in sent if not it.failed], sum(it.fresh for it in sent)
+    return News([it.at for it in sent], refused, accepted, until, fresh)

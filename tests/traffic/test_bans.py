@@ -1,0 +1,59 @@
+"""A PSP that punishes a burst. Retries and the backlog must not keep its 429s going."""
+
+import asyncio
+from collections import deque
+
+import pytest
+
+from tests.traffic.world import World
+
+
+class Limiter:
+    """It counts refused requests too, and past its limit refuses all for `ban` seconds."""
+
+    def __init__(self, world, limit, window, ban):
+        self.world, self.limit, self.window, self.ban = world, limit, window, ban
+        self.recent, self.banned_until, self.last_refusal = deque(), 0.0, 0.0
+
+    def __call__(self, _):
+        if (now := self.world.clock.now) >= self.banned_until:
+            while self.recent and self.recent[0] <= now - self.window:
+                self.recent.popleft()
+            self.recent.append(now)
+            if len(self.recent) <= self.limit:
+                return 200
+            self.banned_until = now + self.ban
+        self.last_refusal = now
+        return 429
+
+
+async def outcomes(*starting):
+    calls = [call for some in await asyncio.gather(*starting) for call in some]
+    return {answer.outcome for answer, _ in await asyncio.gather(*calls)}
+
+
+@pytest.mark.parametrize("replicas", [1, 3])
+@pytest.mark.parametrize(("limit", "window", "ban"), [(20, 1, 10), (10, 1, 0), (80, 10, 0)])
+def test_one_burst_is_got_over_and_loses_no_payment(replicas, limit, window, ban):
+    async def script(world):
+        async def burst():
+            await asyncio.sleep(5)
+            return await world.start(80, rate=40)
+
+        world.psp = limiter = Limiter(world, limit, window, ban)
+        assert await outcomes(world.start(360, rate=3), burst()) == {"Success"}
+        assert limiter.last_refusal < 80
+        assert len(world.requests) < 2 * 440
+
+    World(replicas, retry={"deadline": "60s"}).play(script)
+
+
+def test_an_outage_that_answers_429_is_spared_the_retries_and_its_backlog_goes_at_once():
+    async def script(world):
+        began = world.clock.now
+        world.psp = lambda _: 429 if 3 < world.clock.now - began < 9 else 200
+        assert await outcomes(world.start(180, rate=20)) == {"Success"}
+        assert world.clock.now - began < 11
+        assert sum(5 < at - began < 9 for at, _ in world.requests) < 4 * 20 + 10
+
+    World(2).play(script)
