@@ -8,8 +8,6 @@ from proxy.decide.record import Doubt
 from proxy.decide.routing import ResolvedRoute
 from proxy.model import ACCEPTED, FINAL_OUTCOMES, Outcome, Reply, Source, Step, Verdict
 
-NO_ANSWER = (Outcome.INFRASTRUCTURE, Outcome.RATE_LIMITED)
-
 
 class Result(NamedTuple):
     verdict: Verdict
@@ -41,7 +39,8 @@ class History:
     key_ended: bool = False  # The PSP is no longer known to deduplicate a resend.
     steps: list[Step] = field(default_factory=list)
     guard: float = 0.0  # For so long, the PSP refuses a second effect of this request.
-    looked: bool = False  # The PSP has answered a status query since the last send.
+    lost: int = 0  # So many of its sends may have been acted on.
+    looked: bool = False  # A status query has been tried since the last send.
     none_found: bool = False  # A status query has listed no such payment since the last send.
     last_sent: float = -inf
     forgets_key: bool = False  # The PSP may forget a key after an error.
@@ -67,6 +66,7 @@ class History:
         if doubt and guarded and (verdict.doubt or verdict.outcome is Outcome.DECLINE):
             doubt = doubt._replace(resent=True)
         if verdict.doubt:
+            self.lost += 1
             doubt = doubt._replace(raised=now).open_until(now) if doubt else Doubt(now, now, first_sent=began)
             self.cause = self.cause if self.cause and self.cause.reply and not result.reply else result
         if doubt and (verdict.doubt or verdict.outcome is Outcome.AMBIGUOUS):
@@ -115,7 +115,6 @@ class History:
 
     def asked(self, verdict: Verdict, now: float) -> None:
         self.asks += 1
-        self.looked |= verdict.outcome not in NO_ANSWER
         self._heed(verdict, now)
         self.last = self.last or self.cause
 

@@ -350,7 +350,7 @@ def on_takeover(stored: Record, plan: ResolvedRoute, claim: Claim, psp_up_since:
     if record.key_may_have_paid and record.psp_key:
         send_by = min(send_by, record.deduplicated_until or NEVER)
     history = _history_of(stored, doubt, plan, guarded=stored.guarded and _guard_holds(record, plan, claim))
-    history.sends, history.asks = stored.sends, stored.asks
+    history.sends, history.lost, history.asks = stored.sends, stored.sends, stored.asks
     return Start(record, Deadlines(inf, send_by, ask_by).under_key(record.deduplicated_until), history)
 
 

@@ -16,6 +16,10 @@ from proxy.settings import Backoff
 BACKGROUND_ASKS = Backoff.model_validate({"base": "1s", "cap": "1m"})
 # Where no resend can follow, queries start for this long, which covers the usual lag of a PSP's index.
 _ASK_SECONDS, _LAST_QUERY_SECONDS = 5.0, 4.5
+# A key that the PSP may forget is trusted for as many lost sends as an SDK would make, as far apart.
+_TRUSTED_SENDS, _SPACING = 3, 0.5
+# The status query before such a resend starts and ends within these, so that it delays no payment.
+_GLANCE_STARTS, _GLANCE_ENDS = 0.3, 1.5
 # An unmapped reply is most often the PSP's own last word, so it gets one query of at most this long.
 _UNMAPPED_SECONDS = 1.8
 # A backoff that would pass the time for asking is cut to leave this much of it.
@@ -30,6 +34,7 @@ class Next(NamedTuple):
     why: str = ""
     start_by: float = NEVER
     end_by: float = inf
+    optional: bool = False  # The call goes on if this status query is held back.
 
 
 ANSWER = Next("answer")
@@ -39,23 +44,22 @@ def next_step(history: History, plan: ResolvedRoute, deadlines: Deadlines, now: 
     if history.is_final:
         return ANSWER
     last, doubt = history.last, history.doubt
-    floor, (safe_until, why) = max(0.0, history.not_before - now), _safe_to_send(history, plan, deadlines)
+    safe_until, why = _safe_to_send(history, plan, deadlines, now)
+    floor = max(0.0, history.not_before - now)
+    if _may_have_forgotten(history):
+        floor = max(floor, history.last_sent + _SPACING * min(history.lost, _TRUSTED_SENDS) - now)
 
     backoff: Backoff = plan.defer if deadlines.background else plan.retry
     if last and not deadlines.background and deadlines.defer_by > now:
         backoff = before_deferring(backoff)
-    look_first = _must_look_first(history, deadlines)
-    send_by = min(deadlines.send_by, safe_until, deadlines.ask_by if look_first else inf)
+    send_by = min(deadlines.send_by, safe_until)
     if not history.held and now + floor < send_by and has_attempts_left(backoff, history.sends):
         wait: float | None = floor
         # A resend follows its status query at once, while the answer is fresh.
         if last and not (doubt and history.looked):
-            tries = history.sends + history.asks * look_first
-            wait = plan_retry(backoff, tries, history.waited, floor, send_by - now, rng)
-        if wait is not None and look_first:
-            return Next("ask", wait, "a lost reply may have ended the key", send_by, deadlines.answer_by)
+            wait = plan_retry(backoff, history.sends, history.waited, floor, send_by - now, rng)
         if wait is not None:
-            return Next("send", wait, why, send_by)
+            return _glance(history, deadlines, now, wait) or Next("send", wait, why, send_by)
 
     if doubt and not history.held and (step := _ask(history, doubt, plan, deadlines, now, floor, rng)):
         return step
@@ -68,13 +72,22 @@ def next_step(history: History, plan: ResolvedRoute, deadlines: Deadlines, now: 
     return ANSWER
 
 
-def _must_look_first(history: History, deadlines: Deadlines) -> bool:
+def _glance(history: History, deadlines: Deadlines, now: float, wait: float) -> Next | None:
     """The reply that was lost may have been an error, after which this PSP would run a resend afresh."""
-    rests_on_key = history.doubt is not None and history.forgets_key and history.guard != inf
-    return rests_on_key and not history.looked and deadlines.ask_by > NEVER
+    start = now + wait
+    if not _may_have_forgotten(history) or history.looked or start >= deadlines.ask_by:
+        return None
+    why, end_by = "a lost reply may have ended the key", min(start + _GLANCE_ENDS, deadlines.answer_by)
+    return Next("ask", wait, why, start + _GLANCE_STARTS, end_by, optional=True)
 
 
-def _safe_to_send(history: History, plan: ResolvedRoute, deadlines: Deadlines) -> tuple[float, str]:
+def _may_have_forgotten(history: History) -> bool:
+    return history.doubt is not None and history.forgets_key and history.guard != inf
+
+
+def _safe_to_send(
+    history: History, plan: ResolvedRoute, deadlines: Deadlines, now: float
+) -> tuple[float, str]:
     """Until when another send could help and could not charge twice, and why."""
     last, doubt = history.last, history.doubt
     if doubt is None:
@@ -83,6 +96,9 @@ def _safe_to_send(history: History, plan: ResolvedRoute, deadlines: Deadlines) -
             "the last attempt changed nothing" if last else "",
         )
     keyed = NEVER if doubt.resend_useless or history.key_ended else deadlines.deduplicated_until
+    if _may_have_forgotten(history) and history.lost >= _TRUSTED_SENDS:
+        unlisted = history.none_found and now >= doubt.first_sent + _ASK_SECONDS
+        keyed = keyed if unlisted else NEVER
     guarded = _guard_ends(history, doubt, plan) if history.guard == inf or history.none_found else NEVER
     because = "deduplicates the resend" if keyed > NEVER else "would refuse a second effect"
     return max(keyed, guarded), f"the outcome is unknown, and the PSP {because}"

@@ -56,8 +56,8 @@ class Idempotency(Model):
     own error."""
     forgets_after_error: bool = False
     """The PSP may forget an idempotency key once it has answered it with a 5xx. Nothing is resent under the
-    key after such a reply. A lost reply may have been one, so the route's status query, if it has one,
-    comes before a resend."""
+    key after such a reply. A lost reply is not taken for one, but the status query is tried before its
+    resend."""
 
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:

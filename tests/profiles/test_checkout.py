@@ -115,6 +115,13 @@ class TestCheckout(Scenarios):
         assert (reply.headers["Psp-Outcome"], len(psp.charges)) == ("Success", 1)
         assert [it.method for it in psp.received] == ["POST", "GET", *["POST"] * (not charged)]
 
+    def test_lost_replies_that_cannot_be_looked_up_are_resent_only_twice(self, psp, proxy):
+        psp.script = ["drop"] * 4
+
+        reply = proxy.send("POST", "/payments", json.dumps({"amount": 1000, "currency": "EUR"}), {})
+
+        assert (reply.headers["Psp-Outcome"], len(psp.payments)) == ("AmbiguousTimeout", 3)
+
     @pytest.mark.parametrize("asks", [True, False], ids=["found", "still_in_doubt"])
     @pytest.mark.parametrize(
         "reply", [Response(502), Response(422, error("processing_error"))], ids=["502", "422"]

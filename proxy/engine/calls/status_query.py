@@ -5,7 +5,7 @@ from typing import Literal
 from proxy.decide import query as queries
 from proxy.decide.classify import classify
 from proxy.decide.deadlines import NEVER
-from proxy.decide.history import NO_ANSWER, Result
+from proxy.decide.history import Result
 from proxy.decide.steps import Next
 from proxy.decide.view import View
 from proxy.engine.calls.call import Call
@@ -14,7 +14,7 @@ from proxy.engine.records.heartbeat import Heartbeat
 from proxy.engine.records.keyring import Unreadable
 from proxy.engine.traffic.outgoing import HeldBack
 from proxy.engine.traffic.psp_client import PspClient
-from proxy.model import ACCEPTED, Reply, Source, Step, Verdict
+from proxy.model import ACCEPTED, Outcome, Reply, Source, Step, Verdict
 from proxy.store.interface import StoreDown
 from proxy.syntax.template import UnusableValue
 
@@ -41,13 +41,14 @@ async def ask(call: Call, step: Next, client: PspClient, heartbeat: Heartbeat) -
     outgoing = call.outgoing(request, step.start_by, may_send)
     outgoing.query, outgoing.end_within = True, min(outgoing.end_within, step.end_by - call.now())
     sent = await client.exchange(outgoing)
+    history.looked = True
     if isinstance(sent, HeldBack):
-        if sent.verdict:
+        if sent.verdict and not step.optional:
             history.hold(sent.verdict)
         return
     history.asked(sent.verdict, call.now())
     finding, why = "inconclusive", "the query failed"
-    if sent.reply and sent.verdict.outcome not in NO_ANSWER:
+    if sent.reply and sent.verdict.outcome not in (Outcome.INFRASTRUCTURE, Outcome.RATE_LIMITED):
         finding, why = await _weigh(call, sent.reply, asked_at, heartbeat)
     outcome = history.last.verdict.outcome if finding == "found" and history.last else None
     status = sent.reply.get("status") if sent.reply else None

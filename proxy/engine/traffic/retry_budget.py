@@ -33,7 +33,7 @@ class Budget:
     def affords(self, call: Outgoing, kind: Kind, now: float) -> bool:
         if call.background:
             return self._affords_worker(call, kind, now)
-        if call.query and kind.failed_at < kind.last_good_start:
+        if call.query and kind.failed_at <= kind.last_good_start:
             return True
         too_soon = kind.last_good_start < call.made_at - _SPACING and now < call.made_at + _SPACING
         if too_soon and self.settings.ratio is None:

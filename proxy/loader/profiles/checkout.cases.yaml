@@ -139,10 +139,10 @@ calls:
                 status: Captured
                 approved: true
                 requested_on: "2027-01-15T08:00:01Z"
-        expect: {finding: inconclusive}
+        expect: {finding: absent}
       - reply: lost
         query_reply: {body: {total_count: 0, data: []}}
-        expect: {finding: inconclusive}
+        expect: {finding: absent}
 
   - request: POST /payments/pay_1/captures
     body: {reference: parcel-2, amount: 500}

@@ -336,6 +336,7 @@ x-action-rules: &actions
 x-action-query: &action-query
   request: GET /payments/{request.params.id}/actions
   created: processed_on
+  absent: {status: 200, body: {"type(@)": array}}
   answers: [{status: 202, body: "{action_id: found.id, reference: found.reference}"}]
 
 routes:
@@ -351,6 +352,7 @@ routes:
       same: {reference: request.body.reference, amount: request.body.amount, currency: request.body.currency}
       created: requested_on
       by_reference: true
+      absent: {status: 200, body: {"type(data)": array}}
       answers:
         - {when: {body: {status: Pending}}, status: 202}
         - {status: 201}
