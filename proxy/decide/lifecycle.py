@@ -505,7 +505,8 @@ def unvouched(ended: Record) -> Record:
 def on_late_end(stored: Record | None, ended: Record, run: str) -> Record | None:
     """What to store of an ending that the store did not confirm in time, or of a late reply."""
     if stored is None:
-        return ended
+        # Doubt that came only from the stored record ended with it, since an open record never expires.
+        return None if ended.doubt and ended.doubt.lost_runs else ended
     if stored.owner == run:
         if (stored.state, stored.updated, stored.code) == (ended.state, ended.updated, ended.code):
             return None

@@ -228,6 +228,7 @@ PAID, DECLINED, FAILED = (
     ("found", "ended", "is_stored"),
     [
         (None, PAID, True),
+        (None, stored(UNKNOWN, doubt=DOUBT._replace(lost_runs=("earlier",))), False),
         (stored(RUNNING, owner="run"), FAILED, True),
         (stored(UNKNOWN, doubt=DOUBT, sender="run"), FAILED, True),
         (stored(UNKNOWN, doubt=DOUBT, sender="run"), DECLINED, True),
