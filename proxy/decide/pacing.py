@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from math import inf
+from math import exp2, inf
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -121,3 +121,8 @@ def serve(lane: Lane, demand: Demand, now: float) -> list[float]:
 def recovery_rate(full_rate: float, closed_for: float) -> float:
     """How fast deferred calls may follow once the breaker closes: 10 a second, doubling each second."""
     return min(full_rate, 10 * 2 ** min(max(closed_for, 0.0), 30.0))
+
+
+def asking_rate(closed_for: float) -> float:
+    """How fast the worker may make status queries once the breaker closes: one a second, doubling in five."""
+    return exp2(min(max(closed_for, 0.0) / 5, 30.0))

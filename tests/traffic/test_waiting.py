@@ -150,7 +150,7 @@ async def test_reads_probe_as_often_as_keyed_payments(world):
 async def test_held_calls_go_once_a_probe_has_outlasted_the_failures(world):
     world.psp = lambda _: 503 if world.clock.now < 14 else (200, 3)
     await asyncio.gather(*await world.start(18 * 10, rate=10))
-    assert sum(14 <= at < 16 for at, _ in world.requests) > 30
+    assert sum(14 <= at < 16 for at, _ in world.requests) > 15
 
 
 @played()

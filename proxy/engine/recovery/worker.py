@@ -17,6 +17,8 @@ from proxy.store.interface import Commit, Score
 _IDLE_SECONDS = 0.4
 # Runs at once: an eighth of the default pool, which leaves the rest to live calls.
 _MOST_RUNNING = 64
+# Only so many make a status query, or they could fill a slow PSP's queue and leave more calls unknown.
+_MOST_ASKING = 4
 _BATCH = 16
 # Every replica scans the same head of the index. Each picks at random from this many, to seldom collide.
 _CANDIDATES = 4 * _BATCH
@@ -36,6 +38,7 @@ class Worker:
         self._runtime, self._repository = runtime, repository
         self._calls, self._client = calls, client
         self.running: set[asyncio.Task[None]] = set()
+        self._asking: set[asyncio.Task[None]] = set()
         self._started = 0
         self._passed_over = 0  # Deferred calls that are held back must not hide those behind them.
 
@@ -50,13 +53,15 @@ class Worker:
                 await asyncio.sleep(_IDLE_SECONDS)
             elif self.running and not self._room():
                 await asyncio.wait(self.running, return_when=asyncio.FIRST_COMPLETED)
+            elif self._started == before and len(self._asking) >= _MOST_ASKING:
+                await asyncio.wait(self._asking, timeout=_IDLE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
             elif self._started == before:
                 await asyncio.sleep(_IDLE_SECONDS * runtime.rng.uniform(0.5, 1.5))
 
     async def _start_batch(self) -> None:
         gate = self._client.gate
         overdue = iter(await self._due(DUE))
-        for _ in range(self._room()):
+        for _ in range(min(self._room(), _MOST_ASKING - len(self._asking))):
             if not await self._start_next(overdue):
                 break
         due, started = await self._due(QUEUE, self._passed_over), self._started
@@ -143,6 +148,9 @@ class Worker:
         task = asyncio.create_task(self._runtime.attempt(lambda: self._calls.resume(self._client, call)))
         self.running.add(task)
         task.add_done_callback(self.running.discard)
+        if kind == DUE and call.deadlines.ask_by > call.now():
+            self._asking.add(task)
+            task.add_done_callback(self._asking.discard)
         return True
 
     async def _take_over(self, stored: Stored) -> Call | None:

@@ -22,7 +22,7 @@ from proxy.engine.traffic.waiting_room import WaitingRoom, reluctance
 from proxy.model import BreakerState, Outcome, Verdict
 from proxy.settings import Psp
 
-_DRAIN_LANE, _QUERY_LANE = "* drain", "* queries"
+_DRAIN_LANE, _QUERY_LANE, _ASKING_LANE = "* drain", "* queries", "* worker queries"
 # A run with no caller gives its place back rather than wait longer than this for its turn.
 _BACKGROUND_PATIENCE = 5.0
 # A retry looks this often whether the budget has room.
@@ -172,6 +172,8 @@ class Gate:
                     self.lanes.take(lane)
                 elif not (self.fleet.shared.lanes[lane].for_retries and _is_fresh(call)):
                     yield lane, None
+        if call.query and call.background and not permit.probe:
+            yield _ASKING_LANE, pacing.asking_rate(self._runtime.now() - self.closed_since())
         if call.query:
             yield _QUERY_LANE, plan.psp.status_query_rate
         if limit := plan.route.rate_limit or plan.psp.rate_limit:
@@ -213,13 +215,13 @@ class Gate:
 
 
 def _is_fresh(call: Outgoing) -> bool:
-    return not (call.attempts or call.query or call.background or call.plan.low_priority)
+    return not (call.attempts or call.query or call.background)
 
 
 def _skips_overload_line(call: Outgoing, kind: Kind, now: float) -> bool:
     """A caller's first attempt does, unless it has low priority and its own kind has failed lately."""
     gives_way = call.plan.low_priority and now < kind.failed_at + OVERLOAD_MEMORY
-    return not (call.attempts or call.query or call.background or gives_way)
+    return _is_fresh(call) and not gives_way
 
 
 def _priority(call: Outgoing, permit: Permit) -> Priority:

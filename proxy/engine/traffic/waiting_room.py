@@ -1,9 +1,10 @@
 """The calls that the breaker holds back: how long each waits, which is the next probe, and their release."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from math import inf
+from itertools import islice
+from math import floor, inf
 
 from proxy.decide.breaker import LONGEST_COOLDOWN, Circuit, Circuits
 from proxy.decide.routing import ResolvedRoute
@@ -19,8 +20,17 @@ from proxy.engine.traffic.outgoing import Outgoing
 _SHORT_WAIT = 2.5
 # A kind of request that has failed leaves a due probe this long, for an untried kind in another replica.
 _HEAD_START = 0.2
-# Calls that waited go out oldest first, this many times as fast as they came, and all within a second.
-_CATCHING_UP, _LONGEST_RELEASE = 10.0, 1.0
+# Calls that waited go out oldest first, this many times as fast as they came. With the new calls, that is no
+# more than plain retries would send, and none waits longer than the oldest has.
+_CATCHING_UP = 1.5
+# After a short hold they go faster, by this many seconds over its length, to get in before the next blip.
+_BLIP_SECONDS = 5.0
+# A replica lets at least this many go in a second, and so sends a few calls with no delay to speak of.
+_SLOWEST_RELEASE = 3.0
+# Calls that came together, or one alone, are this far apart.
+_NO_GAP = 0.001
+# Probes are picked at each trade with the store, and may make up for about that long.
+_TRADE_SECONDS = 0.1
 
 # A hesitation says how long a call leaves a due probe to other calls.
 Hesitation = Callable[[Circuit], float]
@@ -31,6 +41,7 @@ class _Waiter:
     call: Outgoing
     kind: Kind
     hesitation: Hesitation
+    since: float
     let_through: asyncio.Future[bool]  # The result is True if the call goes as a probe.
 
     def let_go(self, *, as_probe: bool = False) -> None:
@@ -42,6 +53,7 @@ class WaitingRoom:
     def __init__(self, runtime: Runtime, fleet: FleetSync, breaker: SharedBreaker) -> None:
         self._runtime, self._fleet, self._breaker = runtime, fleet, breaker
         self._waiters: dict[_Waiter, None] = {}
+        self._next_turn = -inf
 
     def may_probe(self, scope: Scope, hesitation: Hesitation = lambda _: 0.0) -> bool:
         circuits, now = self._fleet.shared.circuits, self._runtime.now()
@@ -76,7 +88,8 @@ class WaitingRoom:
         seconds: float,
         until: asyncio.Future[None] | None,
     ) -> bool:
-        waiter = _Waiter(call, kind, hesitation, asyncio.get_running_loop().create_future())
+        let_through = asyncio.get_running_loop().create_future()
+        waiter = _Waiter(call, kind, hesitation, self._runtime.monotonic(), let_through)
         self._waiters[waiter] = None
         try:
             await call.wait(seconds, until or waiter.let_through)
@@ -123,42 +136,52 @@ class WaitingRoom:
         return bool(self._waiters)
 
     def apply(self, shared: Shared, now: float) -> Callable[[], None]:
-        probes = self._pick_probes(shared.circuits, now) if self._waiters and not self._breaker.forced else []
+        if not self._waiters:
+            return lambda: None
+        moment = self._runtime.monotonic()
+        gap, turn = _gap(self._waiters, moment), max(self._next_turn, moment - _TRADE_SECONDS)
+        most = 0 if self._breaker.forced or turn > moment else floor((moment - turn) / gap) + 1
+        probes = list(islice(self._pick_probes(shared.circuits, now), most))
 
         def confirm() -> None:
             for waiter in probes:
-                waiter.kind.failed_at = self._runtime.monotonic()
+                waiter.kind.failed_at, self._next_turn = self._runtime.monotonic(), turn + gap * len(probes)
                 self._waiters.pop(waiter, None)
                 waiter.let_go(as_probe=True)
             self._release()
 
         return confirm
 
-    def _pick_probes(self, circuits: Circuits, now: float) -> list[_Waiter]:
+    def _pick_probes(self, circuits: Circuits, now: float) -> Iterator[_Waiter]:
         """The kind that failed longest ago goes first, and within a kind, the call that has tried least."""
 
         def due_kinds() -> set[Kind]:
             return {it for it in kinds if circuits.holding(it.scope) and circuits.may_probe(it.scope, now)}
 
-        kinds, probes = {waiter.kind for waiter in self._waiters}, []
+        kinds = {waiter.kind for waiter in self._waiters}
         due = due_kinds()
         candidates = (waiter for waiter in self._waiters if waiter.kind in due and not waiter.call.gone())
         for waiter in sorted(candidates, key=lambda it: (it.kind.failed_at, it.call.attempts)):
             if waiter.kind in due and _may_probe(circuits, waiter.kind.scope, waiter.hesitation, now):
                 circuits.start_probe(waiter.kind.scope, self._breaker.settings, now)
-                probes.append(waiter)
+                yield waiter
                 due = due_kinds()
-        return probes
 
     def _release(self) -> None:
         free = {kind for kind in {it.kind for it in self._waiters} if not self._breaker.holds(kind.scope)}
         waiters = sorted((it for it in self._waiters if it.kind in free), key=lambda it: it.call.began)
+        gap = _gap(waiters, self._runtime.monotonic())
         for place, waiter in enumerate(waiters):
-            seconds = min(
-                (self._runtime.monotonic() - waiters[0].call.began) / _CATCHING_UP, _LONGEST_RELEASE
-            )
             del self._waiters[waiter]
-            asyncio.get_running_loop().call_later(seconds * place / len(waiters), waiter.let_go)
+            asyncio.get_running_loop().call_later(gap * place, waiter.let_go)
+
+
+def _gap(waiters: Collection[_Waiter], now: float) -> float:
+    """The seconds between two calls that are let go, so that a backlog cannot overwhelm the PSP."""
+    began = [it.call.began for it in waiters] or [now]
+    held_for = now - min((it.since for it in waiters), default=now)
+    came_every = (max(began) - min(began)) / len(began)
+    return min(came_every * min(1 / _CATCHING_UP, held_for / _BLIP_SECONDS), 1 / _SLOWEST_RELEASE) or _NO_GAP
 
 
 def reluctance(plan: ResolvedRoute, *, could_strand: bool) -> Hesitation:

@@ -1,4 +1,4 @@
-"""A PSP that punishes a burst. Retries and the backlog must not keep its 429s going."""
+"""A PSP that punishes load. Retries, the backlog and status queries must not keep its trouble going."""
 
 import asyncio
 from collections import deque
@@ -57,3 +57,51 @@ def test_an_outage_that_answers_429_is_spared_the_retries_and_its_backlog_goes_a
         assert sum(5 < at - began < 9 for at, _ in world.requests) < 4 * 20 + 10
 
     World(2).play(script)
+
+
+def test_blips_of_429s_do_not_starve_a_batch():
+    async def script(world):
+        world.psp = lambda _: 429 if world.clock.now % 8 > 6 else 200
+        assert await outcomes(world.start(400, rate=10, headers={"Psp-Policy": "background"})) == {"Success"}
+        assert world.clock.now < 45
+
+    World(2).play(script)
+
+
+@pytest.mark.parametrize("replicas", [1, 3])
+def test_the_backlog_of_an_outage_goes_no_faster_than_plain_retries_would(replicas):
+    async def script(world):
+        world.psp = lambda _: 503 if 2 < world.clock.now < 10 else 200
+        assert await outcomes(world.start(200, rate=10)) == {"Success"}
+        after = [at for at, _ in world.requests if at > 10]
+        assert max(sum(start <= at < start + 1 for at in after) for start in after) <= 30
+
+    World(replicas).play(script)
+
+
+def test_status_queries_do_not_keep_a_queueing_psp_down():
+    query = {
+        "request": "GET /search?order={request.body.order}",
+        "pick": "data",
+        "same": {"id": "request.body.order"},
+    }
+    routes = {"pay": {"match": "POST /pay", "status_query": query}}
+
+    async def script(world):
+        free_at = 0.0
+
+        def one_at_a_time_behind_a_gateway(_):
+            nonlocal free_at
+            now = world.clock.now
+            free_at = max(free_at, 25 if now > 10 else now, now) + 0.1
+            return (200, free_at - now) if free_at - now < 10 else (504, 10)
+
+        world.psp, calls = one_at_a_time_behind_a_gateway, []
+        for order in range(600):
+            calls.append(asyncio.create_task(world.call(replica=order % 2, order=str(order))))
+            await asyncio.sleep(1 / 7)
+        answers = await asyncio.gather(*calls)
+        assert {answer.outcome for answer, _ in answers[-100:]} == {"Success"}
+        assert max(seconds for _, seconds in answers[-100:]) < 5
+
+    World(2, routes=routes).play(script)
