@@ -18,6 +18,8 @@ _MOST_OVERTAKING = 3
 # The overload lane's pace can rise at any moment, so slots that were taken shut it for only this long.
 _OVERLOAD_DEBT = 0.3
 _BUSY_SECONDS = 0.5
+# A call is about to be lost if its reply would come after this share of the time that callers wait.
+_PATIENCE_USED = 0.8
 # A lane is forgotten after this long with no refusal and no queue. Errors are fewer, and say less.
 _QUOTA_MEMORY, OVERLOAD_MEMORY = 3.0, 15.0
 # In a ban, every retry may be waiting out a `Retry-After` of a minute.
@@ -126,3 +128,9 @@ def recovery_rate(full_rate: float, closed_for: float) -> float:
 def asking_rate(closed_for: float) -> float:
     """How fast the worker may make status queries once the breaker closes: one a second, doubling in five."""
     return exp2(min(max(closed_for, 0.0) / 5, 30.0))
+
+
+def place_in_line(waited: float, reply_seconds: float, patience: float) -> tuple[bool, float]:
+    """The oldest go first. Once callers hang up, those about to go last, or nobody would be served."""
+    late = waited + reply_seconds > patience * _PATIENCE_USED
+    return late, waited if late else -waited

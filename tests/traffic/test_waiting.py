@@ -147,6 +147,13 @@ async def test_reads_probe_as_often_as_keyed_payments(world):
 
 
 @played()
+async def test_once_callers_hang_up_the_backlog_starts_with_those_that_can_still_be_answered(world):
+    world.psp = lambda _: 503 if 2 < world.clock.now < 8 else (200, 1)
+    results = await asyncio.gather(*await world.start(200, rate=20, patience=4))
+    assert sum(answer.outcome == "Success" and took <= 4 for answer, took in results[40:160]) > 25
+
+
+@played()
 async def test_held_calls_go_once_a_probe_has_outlasted_the_failures(world):
     world.psp = lambda _: 503 if world.clock.now < 14 else (200, 3)
     await asyncio.gather(*await world.start(18 * 10, rate=10))

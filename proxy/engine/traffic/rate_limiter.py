@@ -14,7 +14,6 @@ from proxy.engine.traffic.fleet_row import Shared
 from proxy.engine.traffic.fleet_sync import FleetSync
 from proxy.engine.traffic.send_log import SendLog
 
-_PATIENCE_USED = 0.8
 _SOON = pacing.HORIZONS[-1]
 
 
@@ -35,11 +34,8 @@ class _Line:
     patience: float = inf  # This is the soonest that a caller has hung up since the line formed.
 
     def in_order(self, now: float) -> list[_Turn]:
-        """The oldest go first. Once callers hang up, those about to go last, or nobody would be served."""
-
         def place(turn: _Turn) -> tuple[Priority, bool, float]:
-            late = now - turn.since + turn.reply_seconds > self.patience * _PATIENCE_USED
-            return turn.priority, late, -turn.since if late else turn.since
+            return turn.priority, *pacing.place_in_line(now - turn.since, turn.reply_seconds, self.patience)
 
         self.waiting = sorted((it for it in self.waiting if not (it.booked or it.come.done())), key=place)
         return list(self.waiting)

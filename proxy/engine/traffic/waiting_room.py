@@ -7,6 +7,7 @@ from itertools import islice
 from math import floor, inf
 
 from proxy.decide.breaker import LONGEST_COOLDOWN, Circuit, Circuits
+from proxy.decide.pacing import place_in_line
 from proxy.decide.routing import ResolvedRoute
 from proxy.decide.scopes import Scope
 from proxy.engine.runtime import Runtime
@@ -54,6 +55,7 @@ class WaitingRoom:
         self._runtime, self._fleet, self._breaker = runtime, fleet, breaker
         self._waiters: dict[_Waiter, None] = {}
         self._next_turn = -inf
+        self._hung_up_after = inf  # The last caller to hang up here had waited this long.
 
     def may_probe(self, scope: Scope, hesitation: Hesitation = lambda _: 0.0) -> bool:
         circuits, now = self._fleet.shared.circuits, self._runtime.now()
@@ -90,11 +92,14 @@ class WaitingRoom:
     ) -> bool:
         let_through = asyncio.get_running_loop().create_future()
         waiter = _Waiter(call, kind, hesitation, self._runtime.monotonic(), let_through)
+        self._hung_up_after = self._hung_up_after if self._waiters else inf
         self._waiters[waiter] = None
         try:
             await call.wait(seconds, until or waiter.let_through)
         finally:
             self._waiters.pop(waiter, None)
+        if call.gone():
+            self._hung_up_after = self._runtime.monotonic() - call.began
         return waiter.let_through.done() and waiter.let_through.result()
 
     def _patience(self, call: Outgoing, kind: Kind) -> float:
@@ -161,15 +166,21 @@ class WaitingRoom:
         kinds = {waiter.kind for waiter in self._waiters}
         due = due_kinds()
         candidates = (waiter for waiter in self._waiters if waiter.kind in due and not waiter.call.gone())
-        for waiter in sorted(candidates, key=lambda it: (it.kind.failed_at, it.call.attempts)):
+        for waiter in sorted(
+            candidates, key=lambda it: (it.kind.failed_at, self._place(it)[0], it.call.attempts)
+        ):
             if waiter.kind in due and _may_probe(circuits, waiter.kind.scope, waiter.hesitation, now):
                 circuits.start_probe(waiter.kind.scope, self._breaker.settings, now)
                 yield waiter
                 due = due_kinds()
 
+    def _place(self, waiter: _Waiter) -> tuple[bool, float]:
+        waited = self._runtime.monotonic() - waiter.call.began
+        return place_in_line(waited, waiter.kind.reply_seconds or 0.0, self._hung_up_after)
+
     def _release(self) -> None:
         free = {kind for kind in {it.kind for it in self._waiters} if not self._breaker.holds(kind.scope)}
-        waiters = sorted((it for it in self._waiters if it.kind in free), key=lambda it: it.call.began)
+        waiters = sorted((it for it in self._waiters if it.kind in free), key=self._place)
         gap = _gap(waiters, self._runtime.monotonic())
         for place, waiter in enumerate(waiters):
             del self._waiters[waiter]
