@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from random import Random
 
 import pytest
 
@@ -105,3 +106,23 @@ def test_status_queries_do_not_keep_a_queueing_psp_down():
         assert max(seconds for _, seconds in answers[-100:]) < 5
 
     World(2, routes=routes).play(script)
+
+
+def test_a_flaky_status_query_does_not_slow_the_worker_to_a_crawl():
+    query = {
+        "request": "GET /search?order={request.body.order}",
+        "pick": "data",
+        "same": {"id": "request.body.order"},
+    }
+    chance = Random(0)
+
+    async def script(world):
+        world.psp = lambda request: 500 if request.method == "POST" else 200
+        await asyncio.gather(*(world.call(order=str(order), patience=1) for order in range(300)))
+        world.psp = lambda _: 503 if chance.random() < 0.2 else 200
+        await asyncio.sleep(40)
+        world.requests.clear()
+        await asyncio.sleep(40)
+        assert len(world.requests) > 150
+
+    World(routes={"pay": {"match": "POST /pay", "status_query": query}}).play(script)

@@ -44,7 +44,7 @@ class Budget:
         """The worker can wait, so while live calls fail, its queries take only what those leave."""
         live = self._kinds.get(call.scope, call.plan.name, query=False)
         in_the_way = now < min(live.failed_at + _WORKERS_PAUSE, live.last_start + _LULL)
-        calm = not in_the_way and now > kind.failed_at + _WORKERS_PAUSE
+        calm = not in_the_way and (now > kind.failed_at + _WORKERS_PAUSE or kind.savings.spend(now))
         rested = now > kind.last_start + _WORKERS_PAUSE
         return calm or rested or live.savings.spend(now, surplus_only=call.query)
 
