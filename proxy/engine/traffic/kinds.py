@@ -19,11 +19,13 @@ class Kind:
     savings: Savings = field(default_factory=Savings)
     payments: int = 0  # This counts the writes that succeeded.
     reply_seconds: float | None = None
+    failing: float = 1 / 2  # This share of its latest requests failed. It starts undecided.
     last_start: float = -inf
     last_good_start: float = -inf
     failed_at: float = -inf  # It last failed, or was sent as a probe, then.
 
     def note(self, call: Outgoing, health: Health, started: float, now: float) -> None:
+        self.failing = averaged(self.failing, health is not Health.GOOD)
         if health is not Health.GOOD:
             self.failed_at = now
             return

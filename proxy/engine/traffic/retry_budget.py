@@ -7,8 +7,8 @@ from proxy.settings import RetryBudget
 
 # While nothing of its kind succeeds, a retry on the default budget waits this long, to outlast a blip.
 _SPACING = 0.5
-# The worker holds back for this long after a live call fails, or while its own requests only fail. It gets a
-# request in as often whatever happens.
+# The worker holds back for this long after a live call fails, or while its own requests mostly fail. It gets
+# a request in as often whatever happens.
 _WORKERS_PAUSE = 4.0
 # With no live request for this long, the worker is in nobody's way.
 _LULL = 1.0
@@ -45,8 +45,8 @@ class Budget:
         """The worker can wait, so while live calls fail, its queries take only what those leave."""
         live = self._kinds.get(call.scope, call.plan.name, query=False)
         in_the_way = now < min(live.failed_at + _WORKERS_PAUSE, live.last_start + _LULL)
-        only_fails = kind.last_good_start + _WORKERS_PAUSE < now < kind.failed_at + _WORKERS_PAUSE
-        calm = not (in_the_way or only_fails)
+        mostly_fails = kind.failing > 1 / 2 and now < kind.failed_at + _WORKERS_PAUSE
+        calm = not (in_the_way or mostly_fails)
         rested = now > kind.last_start + _WORKERS_PAUSE
         return calm or rested or live.savings.spend(now, surplus_only=call.query)
 
