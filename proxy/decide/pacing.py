@@ -80,10 +80,11 @@ def learn(lanes: dict[str, Lane], name: str, news: News, now: float) -> None:
         return
     lane.ban = lane.ban or Ban()
     lane.ban.add(news.accepted, news.refused, news.fresh, now)
-    lane.search = lane.search or Search(min(news.refused, default=now))
-    lane.search.add(news.sent, news.refused, news.until, lane.busy_at, now)
     if after_ban := lane.ban.pace(now):
-        lane.search = Search(now)
+        lane.search = Search(now)  # What a ban refuses says nothing of the quota.
+    else:
+        lane.search = lane.search or Search(min(news.refused, default=now))
+        lane.search.add(news.sent, news.refused, news.until, lane.busy_at, now)
     lane.rate, lane.for_retries = after_ban or lane.search.pace, bool(after_ban)
 
 

@@ -126,6 +126,7 @@ class Record(_Frozen):
 
     @property
     def ended_in_failure(self) -> bool:
+        """An app would act on it as unpaid. Unlike `says_no_money_moved`, this includes a decline."""
         ended = self.state in (CallState.DONE, CallState.DEAD)
         return ended and self.outcome not in ACCEPTED and self.outcome is not Outcome.AMBIGUOUS
 

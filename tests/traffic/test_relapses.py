@@ -8,6 +8,13 @@ import pytest
 
 from tests.traffic.world import World
 
+QUERY = {
+    "request": "GET /search?order={request.body.order}",
+    "pick": "data",
+    "same": {"id": "request.body.order"},
+}
+QUERIED = {"pay": {"match": "POST /pay", "status_query": QUERY}}
+
 
 class Limiter:
     """It counts refused requests too, and past its limit refuses all for `ban` seconds."""
@@ -81,13 +88,6 @@ def test_the_backlog_of_an_outage_goes_no_faster_than_plain_retries_would(replic
 
 
 def test_status_queries_do_not_keep_a_queueing_psp_down():
-    query = {
-        "request": "GET /search?order={request.body.order}",
-        "pick": "data",
-        "same": {"id": "request.body.order"},
-    }
-    routes = {"pay": {"match": "POST /pay", "status_query": query}}
-
     async def script(world):
         free_at = 0.0
 
@@ -105,15 +105,10 @@ def test_status_queries_do_not_keep_a_queueing_psp_down():
         assert {answer.outcome for answer, _ in answers[-100:]} == {"Success"}
         assert max(seconds for _, seconds in answers[-100:]) < 5
 
-    World(2, routes=routes).play(script)
+    World(2, routes=QUERIED).play(script)
 
 
 def test_a_flaky_status_query_does_not_slow_the_worker_to_a_crawl():
-    query = {
-        "request": "GET /search?order={request.body.order}",
-        "pick": "data",
-        "same": {"id": "request.body.order"},
-    }
     chance = Random(0)
 
     async def script(world):
@@ -125,4 +120,4 @@ def test_a_flaky_status_query_does_not_slow_the_worker_to_a_crawl():
         await asyncio.sleep(40)
         assert len(world.requests) > 150
 
-    World(routes={"pay": {"match": "POST /pay", "status_query": query}}).play(script)
+    World(routes=QUERIED).play(script)
