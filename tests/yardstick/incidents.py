@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from math import inf
+from math import ceil, inf
+
+from proxy.sandbox import FixedWindow, TokenBucket
 
 
 class Symptom(StrEnum):
@@ -61,9 +63,18 @@ class Fault(Incident):
 class RateQuota(Incident):
     rate: float
     retry_after: bool
+    window: int | None = None  # It counts requests in windows of this many seconds, and not in a bucket.
+
+    def limiter(self):
+        return (
+            FixedWindow(ceil(self.rate * self.window), self.window) if self.window else TokenBucket(self.rate)
+        )
 
     def effect(self):
-        return f"429 past {self.rate:.1f} a second" + (" with Retry-After: 1" if self.retry_after else "")
+        text = f"429 past {self.rate:.1f} a second" + (
+            f", counted every {self.window} s" if self.window else ""
+        )
+        return text + (" with Retry-After: 1" if self.retry_after else "")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,3 +94,26 @@ class Overload(Incident):
 
     def effect(self):
         return f"503 past {self.capacity:.1f} requests a second, steepness {self.steepness:.1f}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ban(Incident):
+    """More than `limit` requests in a second shut every request out for a while."""
+
+    limit: int
+    seconds: float
+    status: int
+
+    def effect(self):
+        return f"{self.status} for {self.seconds:.1f} s, once {self.limit} come in a second"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Queue(Incident):
+    """Requests wait their turn, whether or not their caller does. A full queue answers 503."""
+
+    capacity: float
+    longest: float
+
+    def effect(self):
+        return f"serves {self.capacity:.1f} a second from a queue of up to {self.longest:.0f} s"

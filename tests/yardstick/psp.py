@@ -1,7 +1,7 @@
 """A PSP that lives through a story's incidents and counts its charges. It needs no event loop."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from dataclasses import replace
 from heapq import heappop, heappush
 from math import exp, inf
@@ -9,13 +9,13 @@ from random import Random
 from typing import NamedTuple
 
 from proxy.model import Reply
-from proxy.sandbox import TokenBucket
-from tests.yardstick.incidents import ConcurrencyQuota, Fault, Overload, RateQuota, Symptom
+from tests.yardstick.incidents import Ban, ConcurrencyQuota, Fault, Overload, Queue, RateQuota, Symptom
 from tests.yardstick.story import Call
 
 _ORDER = re.compile(rb"ORDER(\d+)")
 _QUERY = re.compile(r"/payment_intents/search\?|/events\?")
 _TRIP = 0.03
+_SHORT_QUEUE = 0.5
 _SYN_TIMES = (0, 1, 3, 7, 15, 31, 63)  # When Linux sends a SYN and its repeats.
 _UNAVAILABLE = Reply(503, [], b"Service Unavailable")
 _TOO_MANY = Reply(429, [], b"Too Many Requests")
@@ -50,9 +50,12 @@ class Psp:
         faults = [incident for incident in story.incidents if isinstance(incident, Fault)]
         self._connecting = [fault for fault in faults if fault.symptom in _OF_CONNECTING]
         self._faults = [fault for fault in faults if fault.symptom not in _OF_CONNECTING]
-        self._buckets = [(it, TokenBucket(it.rate)) for it in story.incidents if isinstance(it, RateQuota)]
+        self._buckets = [(it, it.limiter()) for it in story.incidents if isinstance(it, RateQuota)]
         self._slots = [it for it in story.incidents if isinstance(it, ConcurrencyQuota)]
         self._overloads = [it for it in story.incidents if isinstance(it, Overload)]
+        self._banned_until = {it: 0.0 for it in story.incidents if isinstance(it, Ban)}
+        self._queues = [it for it in story.incidents if isinstance(it, Queue)]
+        self._last_second, self._queue_ends = deque(), 0.0
         self._busy_until = []
         self._load, self._load_at = 0.0, 0.0
         self._dice = defaultdict(int)
@@ -82,7 +85,17 @@ class Psp:
         return self._load * exp(self._load_at - now)
 
     def is_at_capacity(self, call, now):
-        return any(it.touches(call, now) and self.load(now) > it.capacity for it in self._overloads)
+        return (
+            any(it.touches(call, now) and self.load(now) > it.capacity for it in self._overloads)
+            or any(it.touches(call, now) and self._count(now) >= it.limit for it in self._banned_until)
+            or self._queue_ends > now + _SHORT_QUEUE
+        )
+
+    def _count(self, now):
+        """The requests of the last second."""
+        while self._last_second and self._last_second[0] <= now - 1:
+            self._last_second.popleft()
+        return len(self._last_second)
 
     def understand(self, request, replica):
         """The call that a request is part of, and its idempotency key."""
@@ -96,9 +109,27 @@ class Psp:
         ), key if call.is_payment else None
 
     def receive(self, call, key, now):
-        response = self._refusal(call, now) or self._respond(call, key, now)
+        response = self._ban(call, now) or self._refusal(call, now) or self._serve(call, key, now)
         self.requests.append((now, call, response))
         return response
+
+    def _ban(self, call, now):
+        for ban, until in self._banned_until.items():
+            if now >= until and ban.touches(call, now) and self._count(now) >= ban.limit:
+                self._banned_until[ban] = until = now + ban.seconds
+            if now < until:
+                return Response(_TRIP, _TOO_MANY if ban.status == 429 else _UNAVAILABLE)
+        self._last_second.append(now)
+        return None
+
+    def _serve(self, call, key, now):
+        if not (queue := next((it for it in self._queues if it.touches(call, now)), None)):
+            return self._respond(call, key, now)
+        if (wait := max(0.0, self._queue_ends - now)) > queue.longest:
+            return Response(_TRIP, _UNAVAILABLE)
+        self._queue_ends = now + wait + 1 / queue.capacity
+        after, reply = self._respond(call, key, now + wait)
+        return Response(wait + after, reply)
 
     def _refusal(self, call, now):
         load = self.load(now)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import ceil, exp, inf, log
 from random import Random
 
-from tests.yardstick.incidents import ConcurrencyQuota, Fault, Overload, RateQuota, Symptom
+from tests.yardstick.incidents import Ban, ConcurrencyQuota, Fault, Overload, Queue, RateQuota, Symptom
 from tests.yardstick.vendors import ADYEN, PAYPAL, STRIPE, Vendor
 
 _VENDORS = {STRIPE: 6, ADYEN: 2, PAYPAL: 2}
@@ -22,9 +22,13 @@ _KINDS = {
     "rate quota": 1.5,
     "concurrency quota": 1,
     "overload": 1.5,
+    "queue": 1,
+    "ban": 1,
     "sick replica": 1.5,
     "billing run": 1.5,
 }
+_WINDOWS = {None: 6, 1: 2, 10: 1, 60: 1}
+_LENGTHS = {1: 19, 4: 1}
 _SYMPTOMS = {
     Symptom.UNAVAILABLE: 10,
     Symptom.REFUSED: 2,
@@ -87,7 +91,7 @@ class _Teller:
         self.reply_seconds = self.spread(0.1, 1.0)
         self.rate = self.spread(0.5, 40)
         # Busy stories are short, which keeps a run to a few hundred calls.
-        self.seconds = min(60.0, max(6.0, self.spread(40, 250) / self.rate))
+        self.seconds = min(60.0, max(6.0, self.spread(40, 250) / self.rate)) * self.pick(_LENGTHS)
         self.patience = self.rng.choice([self.spread(2, 6), self.spread(6, 20), self.vendor.sdk_timeout])
         self.shares = {"refund": 0.0, "read": 0.0, "account": 0.0, "method": 0.0}
         for name in self.shares:
@@ -200,8 +204,11 @@ class _Teller:
             only = ("endpoint", endpoint := self.rng.choice(["read", "refund"]))
             self.shares[endpoint] = self.rng.uniform(0.3, 0.75)
             rate = max(0.5, rate * self.shares[endpoint] / 2)
-        retry_after = self.rng.random() < 0.3
-        return RateQuota(kind=kind, **self.long_window(), rate=rate, retry_after=retry_after, only=only)
+        return self.quota(kind, rate, **self.long_window(), only=only)
+
+    def quota(self, kind, rate, **when):
+        window = min(self.pick(_WINDOWS) or 0, int(self.seconds / 2)) or None
+        return RateQuota(kind=kind, **when, rate=rate, retry_after=self.rng.random() < 0.3, window=window)
 
     def concurrency_quota(self, kind):
         limit = ceil(self.rate * self.reply_seconds * self.rng.uniform(0.4, 1.5))
@@ -212,6 +219,18 @@ class _Teller:
         steepness = self.rng.uniform(1, 2)
         return Overload(kind=kind, **self.long_window(), capacity=capacity, steepness=steepness)
 
+    def queue(self, kind):
+        capacity = max(1.0, self.rate * self.rng.uniform(0.6, 1.5))
+        return Queue(kind=kind, **self.long_window(), capacity=capacity, longest=self.spread(2, 30))
+
+    def ban(self, kind):
+        """The usual traffic seldom earns it, but a burst or a backlog may."""
+        limit = ceil(3 + self.rate * self.rng.uniform(1.5, 5))
+        if self.rng.random() < 0.5:
+            self.burst(ceil(limit * self.rng.uniform(1, 3)), self.spread(0.3, 1), patience=self.patience)
+        seconds, status = self.spread(1, 20), self.rng.choice([429, 429, 503])
+        return Ban(kind=kind, start=0.0, end=inf, limit=limit, seconds=seconds, status=status)
+
     def sick_replica(self, kind):
         self.replica_weights[0] *= self.rng.choice([1, 3])
         symptom = self.rng.choice([Symptom.UNAVAILABLE, Symptom.RESET, Symptom.REFUSED, Symptom.HANG])
@@ -219,12 +238,14 @@ class _Teller:
 
     def billing_run(self, kind):
         """A burst of patient payments from one replica, under a quota that checkout alone would fit."""
-        rng, quota = self.rng, max(2.0, self.rate * self.rng.uniform(1.5, 6))
-        count = min(200, ceil(quota * self.spread(3, 20)))
-        start, seconds = rng.uniform(0, self.seconds / 2), self.spread(0.3, 4)
-        caller = {"replica": rng.randrange(self.replicas), "patience": self.vendor.sdk_timeout}
-        self.arrivals += [
-            {"at": start + seconds * n / count, "billing": True, **caller} for n in range(count)
-        ]
-        self.notes.append(f"{count} billing calls in {seconds:.1f} s from {start:.1f} s")
-        return RateQuota(kind=kind, start=0.0, end=inf, rate=quota, retry_after=rng.random() < 0.3)
+        quota = max(2.0, self.rate * self.rng.uniform(1.5, 6))
+        count = ceil(quota * self.spread(3, 20))
+        self.burst(count, self.spread(0.3, 4), patience=self.vendor.sdk_timeout, billing=True)
+        return self.quota(kind, quota, start=0.0, end=inf)
+
+    def burst(self, count, seconds, **caller):
+        count, start = min(200, count), self.rng.uniform(0, self.seconds / 2)
+        caller["replica"] = self.rng.randrange(self.replicas)
+        self.arrivals += [{"at": start + seconds * n / count, **caller} for n in range(count)]
+        what = "billing calls" if caller.get("billing") else "more calls"
+        self.notes.append(f"{count} {what} in {seconds:.1f} s from {start:.1f} s")

@@ -31,7 +31,7 @@ def share_paid(side):
 def test_the_stories_cover_every_kind_of_trouble():
     stories = [tell(seed) for seed in range(200)]
     incidents = [incident for story in stories for incident in story.incidents]
-    assert len({incident.kind for incident in incidents}) == 13
+    assert len({incident.kind for incident in incidents}) == 15
     assert {incident.symptom for incident in incidents if isinstance(incident, Fault)} == set(Symptom) - {
         Symptom.UNMAPPED
     }
