@@ -23,6 +23,8 @@ _COOLDOWN_SHARE = 0.1
 _CATCH_UP = 0.08
 # Behind a promising probe, calls go fast enough to clear a backlog between two blips.
 _PROMISING_COOLDOWN = 0.004
+# The longest cooldown is cut by up to this share, so that probes cannot keep time with a recurring fault.
+_JITTER = 0.4
 _STREAK = 10
 # In a brownout a streak must also be this many times the longest that a success has lately ended. That length
 # is capped, so that an outage does not hide the next, and it shrinks with each success.
@@ -85,7 +87,9 @@ class Circuit(Struct, omit_defaults=True):
             return settings.cooldown
         if self.is_promising(now):
             return _PROMISING_COOLDOWN
-        return min(max((now - self.opened_at) * _COOLDOWN_SHARE, _SHORTEST_COOLDOWN), LONGEST_COOLDOWN)
+        # The last probe's microseconds are as good as random, and every replica reads the same.
+        longest = LONGEST_COOLDOWN * (1 - _JITTER * (self.probed_at * 1000 % 1))
+        return min(max((now - self.opened_at) * _COOLDOWN_SHARE, _SHORTEST_COOLDOWN), longest)
 
     def is_promising(self, now: float) -> bool:
         """A probe has outlasted the failures, so it is probably a payment that is being made."""

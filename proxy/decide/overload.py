@@ -6,7 +6,7 @@ fail whatever the load". Each request favours the explanations that foresaw its 
 """
 
 from collections.abc import Sequence
-from math import exp, inf, log
+from math import exp, exp2, inf, log
 
 from msgspec import Struct
 
@@ -32,6 +32,9 @@ _CHANGE_A_REQUEST, _CHANGE_A_SECOND = 0.005, 0.01
 _SPACING = 0.3
 # A pace rises to at most twice the load and a little more, so that a long queue cannot go out as a flood.
 _GROWTH, _LEAST_GROWTH = 2.0, 15.0
+# Requests within a pace cannot show that it is too low, so it doubles after this many seconds with no error,
+# and at least this many requests.
+_DOUBLING_SECONDS, _DOUBLING_REQUESTS, _MOST_DOUBLINGS = 4.0, 12, 16.0
 
 
 def _first_guess(load: float) -> list[float]:
@@ -46,6 +49,7 @@ class Evidence(Struct, omit_defaults=True):
     at: float = 0.0
     last_share: float = 1.0  # This share of the latest requests was accepted.
     odds: tuple[float, ...] = ()  # Each explanation has one, from the first error on.
+    doublings: float = 0.0
 
     def add(self, sent: Sequence[float], accepted: int, failed: int) -> None:
         """`sent` has the moment of each request, in order. Some of them may have said nothing either way."""
@@ -55,6 +59,8 @@ class Evidence(Struct, omit_defaults=True):
             met += self.load
             self.load, self.at = self.load + exp(min(at - self.at, 0.0)), max(self.at, at)
         if failed or self.odds:
+            earned = accepted / max(self.load * _DOUBLING_SECONDS, _DOUBLING_REQUESTS)
+            self.doublings = 0.0 if failed else min(self.doublings + earned, _MOST_DOUBLINGS)
             weight = min(1.0, _WITNESSES / self.load)
             self._weigh(max(met / len(sent), 0.1), accepted * weight, failed * weight, self.at - last_at)
             self.last_share = accepted / (accepted + failed) if accepted + failed else self.last_share
@@ -76,7 +82,8 @@ class Evidence(Struct, omit_defaults=True):
 
     def pace(self, *, has_queue: bool) -> float | None:
         """None if load is not to blame, or is far from the capacity."""
-        pace, reach = self._capacity() + _SPACING, self.load * _GROWTH + _LEAST_GROWTH
+        pace = (self._capacity() + _SPACING) * exp2(self.doublings)
+        reach = self.load * _GROWTH + _LEAST_GROWTH
         return min(pace, reach) if pace < reach or has_queue else None
 
     def _capacity(self) -> float:

@@ -131,7 +131,12 @@ def asking_rate(closed_for: float) -> float:
     return exp2(min(max(closed_for, 0.0) / 5, 30.0))
 
 
+def time_to_spare(waited: float, reply_seconds: float, patience: float) -> float:
+    """How much longer a call can wait, and still be answered before its caller hangs up."""
+    return patience * _PATIENCE_USED - waited - reply_seconds
+
+
 def place_in_line(waited: float, reply_seconds: float, patience: float) -> tuple[bool, float]:
     """The oldest go first. Once callers hang up, those about to go last, or nobody would be served."""
-    late = waited + reply_seconds > patience * _PATIENCE_USED
+    late = time_to_spare(waited, reply_seconds, patience) < 0
     return late, waited if late else -waited

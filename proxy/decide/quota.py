@@ -64,6 +64,9 @@ class Search(Struct, omit_defaults=True):
             return
         accepted = self.sent - self.refused
         if self.accepted is not None:
+            # A PSP that counts in whole seconds accepts all at the start of each, and nothing at the end.
+            if seconds < QUOTA_SECONDS and not self.doublings:
+                return
             self._adjust(self.accepted, seconds, now, was_busy=busy_at >= self.spell_at)
             self._start_spell(until + (self.pause if self.accepted is None else 0.0))
             return

@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from proxy.sandbox import FixedWindow
 from tests.traffic.world import World
 
 QUERY = {
@@ -121,3 +122,34 @@ def test_a_flaky_status_query_does_not_slow_the_worker_to_a_crawl():
         assert len(world.requests) > 150
 
     World(routes=QUERIED).play(script)
+
+
+def test_copies_of_overdue_payments_do_not_lengthen_a_queue():
+    async def script(world):
+        free_at = 0.0
+
+        def one_at_a_time(_):
+            nonlocal free_at
+            free_at = max(free_at, world.clock.now) + 0.8
+            return 200, free_at - world.clock.now
+
+        world.psp = one_at_a_time
+        for _ in range(5):
+            await world.start(8, rate=20)
+            await asyncio.sleep(8)
+            for _ in range(20):
+                await world.call()
+        assert len(world.requests) <= 5 * 28 + 3
+
+    World().play(script)
+
+
+def test_a_backlog_of_reads_does_not_take_the_next_minutes_quota_from_payments():
+    async def script(world):
+        quota = FixedWindow(100, 60)
+        world.psp = lambda _: 200 if quota.admits(world.clock.now) else 429
+        await world.start(300, rate=20, path="/customers", verb="GET")
+        await asyncio.sleep(45)
+        assert await outcomes(world.start(85, rate=1.5, patience=5)) == {"Success"}
+
+    World(retry={"deadline": "80s"}).play(script)

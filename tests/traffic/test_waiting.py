@@ -168,3 +168,43 @@ async def test_a_failing_endpoint_does_not_hold_back_low_priority_calls_to_a_hea
         world.start(45, rate=3, path="/refund"), world.start(30, rate=2, headers={"Psp-Policy": "background"})
     )
     assert max(took for _, took in await asyncio.gather(*calls)) < 0.6
+
+
+@pytest.mark.parametrize("ends", [6.0, 6.3, 6.6])
+def test_callers_that_hang_up_soon_are_paid_if_the_outage_ends_in_time_for_them(ends):
+    async def script(world):
+        world.psp = lambda _: (502, 0.6) if 1 < world.clock.now < ends else (200, 0.6)
+        answers = await asyncio.gather(*await world.start(160, rate=20, patience=2.5))
+        in_time = answers[round((ends - 1.2) * 20) :]
+        assert sum(it.outcome != "Success" or took > 2.5 for it, took in in_time) <= 1
+
+    World().play(script)
+
+
+@pytest.mark.parametrize(("path", "since"), [("/pay", 13), ("/keyless", 4)])
+def test_they_get_no_last_chance_in_an_old_outage_or_where_a_failure_would_need_a_person(path, since):
+    async def script(world):
+        world.psp = lambda _: 503
+        await asyncio.gather(*await world.start((since + 4) * 20, rate=20, path=path, patience=2))
+        assert sum(since <= at < since + 4 for at, _ in world.requests) < 10
+
+    World().play(script)
+
+
+@played()
+async def test_one_caller_that_hangs_up_does_not_hurry_the_rest(world):
+    world.psp = lambda _: 503
+    calls = await world.start(60, rate=20)
+    await world.call(patience=1)
+    await asyncio.gather(*calls, *await world.start(100, rate=20))
+    assert sum(4 <= at < 9 for at, _ in world.requests) < 20
+
+
+@pytest.mark.parametrize("phase", [0, 0.25, 0.5, 0.75])
+def test_probes_do_not_keep_time_with_a_fault_that_comes_every_second(phase):
+    async def script(world):
+        world.psp = lambda _: 503 if world.clock.now < 14 or (world.clock.now + phase) % 1 < 0.6 else 200
+        answers = await asyncio.gather(*await world.start(28 * 5, rate=5))
+        assert {answer.outcome for answer, _ in answers[-20:]} == {"Success"}
+
+    World().play(script)

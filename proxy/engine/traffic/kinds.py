@@ -19,6 +19,7 @@ class Kind:
     savings: Savings = field(default_factory=Savings)
     payments: int = 0  # This counts the writes that succeeded.
     reply_seconds: float | None = None
+    slow_seconds: float = 0.0  # The slowest of its latest replies took about this long.
     failing: float = 1 / 2  # This share of its latest requests failed. It starts undecided.
     last_start: float = -inf
     last_good_start: float = -inf
@@ -31,6 +32,7 @@ class Kind:
             return
         self.last_good_start = max(self.last_good_start, started)
         self.payments += call.write
+        self.slow_seconds = max(now - started, averaged(self.slow_seconds, now - started))
         if not call.in_doubt:  # A replay comes back faster than a payment does.
             self.reply_seconds = averaged(self.reply_seconds, now - started)
 

@@ -15,7 +15,7 @@ from proxy.engine.traffic.retry_budget import Budget
 from proxy.model import FINAL_OUTCOMES, Outcome, Step, Verdict
 
 _SOONEST, _WITH_NO_HISTORY = 1.5, 4.0
-_TIMES_THE_USUAL = 3.0
+_TIMES_THE_USUAL, _TIMES_THE_SLOWEST = 3.0, 2.0
 _MOST_COPIES = 4
 _LOOK_AGAIN = 0.25
 
@@ -36,8 +36,9 @@ class Overdue:
     @property
     def _after(self) -> float:
         """It follows the latest replies, since the PSP may have slowed down after this request left."""
-        usual = self._kind.reply_seconds
-        return _WITH_NO_HISTORY if usual is None else max(_SOONEST, usual * _TIMES_THE_USUAL)
+        usual, slowest = self._kind.reply_seconds, self._kind.slow_seconds
+        soonest = _WITH_NO_HISTORY if usual is None else max(_SOONEST, usual * _TIMES_THE_USUAL)
+        return max(soonest, slowest * _TIMES_THE_SLOWEST)
 
     async def watch(self, first: Awaitable[Attempt | HeldBack]) -> Attempt | HeldBack:
         self._look_in(self._after)

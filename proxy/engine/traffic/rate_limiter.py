@@ -51,6 +51,9 @@ class RateLimiter:
     def is_paced(self, lane: str) -> bool:
         return (found := self._fleet.shared.lanes.get(lane)) is not None and found.rate is not None
 
+    def is_banned(self, lane: str) -> bool:
+        return bool((found := self._fleet.shared.lanes.get(lane)) and found.ban and found.ban.is_on)
+
     def ahead_of(self, lane: str, priority: Priority) -> int:
         line = self._lines.get(lane)
         return sum(turn.priority <= priority for turn in line.waiting) if line else 0

@@ -7,7 +7,7 @@ from itertools import islice
 from math import floor, inf
 
 from proxy.decide.breaker import LONGEST_COOLDOWN, Circuit, Circuits
-from proxy.decide.pacing import place_in_line
+from proxy.decide.pacing import time_to_spare
 from proxy.decide.routing import ResolvedRoute
 from proxy.decide.scopes import Scope
 from proxy.engine.runtime import Runtime
@@ -55,7 +55,10 @@ class WaitingRoom:
         self._runtime, self._fleet, self._breaker = runtime, fleet, breaker
         self._waiters: dict[_Waiter, None] = {}
         self._next_turn = -inf
-        self._hung_up_after = inf  # The last caller to hang up here had waited this long.
+        self._hung_up_after = inf  # Callers hang up after this long, and none has waited longer since.
+
+    def note_caller_left(self, after: float) -> None:
+        self._hung_up_after = min(self._hung_up_after, after)
 
     def may_probe(self, scope: Scope, hesitation: Hesitation = lambda _: 0.0) -> bool:
         circuits, now = self._fleet.shared.circuits, self._runtime.now()
@@ -92,14 +95,13 @@ class WaitingRoom:
     ) -> bool:
         let_through = asyncio.get_running_loop().create_future()
         waiter = _Waiter(call, kind, hesitation, self._runtime.monotonic(), let_through)
-        self._hung_up_after = self._hung_up_after if self._waiters else inf
         self._waiters[waiter] = None
         try:
             await call.wait(seconds, until or waiter.let_through)
         finally:
             self._waiters.pop(waiter, None)
         if call.gone():
-            self._hung_up_after = self._runtime.monotonic() - call.began
+            self.note_caller_left(self._runtime.monotonic() - call.began)
         return waiter.let_through.done() and waiter.let_through.result()
 
     def _patience(self, call: Outgoing, kind: Kind) -> float:
@@ -154,8 +156,22 @@ class WaitingRoom:
                 self._waiters.pop(waiter, None)
                 waiter.let_go(as_probe=True)
             self._release()
+            self._give_last_chances()
 
         return confirm
+
+    def _give_last_chances(self) -> None:
+        """In a young outage, a call whose caller is about to hang up cannot wait for a probe, so it is one."""
+        now, breaker = self._runtime.monotonic(), self._breaker
+        if any(it.call.began + self._hung_up_after < now and not it.call.gone() for it in self._waiters):
+            self._hung_up_after = inf
+        if self._hung_up_after == inf or breaker.forced or breaker.settings.cooldown:
+            return
+        for waiter in [it for it in self._waiters if self._spare(it, now) < 0 <= self._spare(it, it.since)]:
+            open_for = self._runtime.now() - breaker.held_since(waiter.kind.scope)
+            if open_for < waiter.call.plan.waiting.max_wait and not waiter.call.is_risky_probe:
+                del self._waiters[waiter]
+                waiter.let_go(as_probe=True)
 
     def _pick_probes(self, circuits: Circuits, now: float) -> Iterator[_Waiter]:
         """The kind that failed longest ago goes first, and within a kind, the call that has tried least."""
@@ -164,27 +180,31 @@ class WaitingRoom:
             return {it for it in kinds if circuits.holding(it.scope) and circuits.may_probe(it.scope, now)}
 
         kinds = {waiter.kind for waiter in self._waiters}
-        due = due_kinds()
+        due, moment = due_kinds(), self._runtime.monotonic()
         candidates = (waiter for waiter in self._waiters if waiter.kind in due and not waiter.call.gone())
         for waiter in sorted(
-            candidates, key=lambda it: (it.kind.failed_at, self._place(it)[0], it.call.attempts)
+            candidates, key=lambda it: (it.kind.failed_at, self._spare(it, moment) < 0, it.call.attempts)
         ):
             if waiter.kind in due and _may_probe(circuits, waiter.kind.scope, waiter.hesitation, now):
                 circuits.start_probe(waiter.kind.scope, self._breaker.settings, now)
                 yield waiter
                 due = due_kinds()
 
-    def _place(self, waiter: _Waiter) -> tuple[bool, float]:
-        waited = self._runtime.monotonic() - waiter.call.began
-        return place_in_line(waited, waiter.kind.reply_seconds or 0.0, self._hung_up_after)
+    def _spare(self, waiter: _Waiter, at: float) -> float:
+        return time_to_spare(at - waiter.call.began, waiter.kind.reply_seconds or 0.0, self._hung_up_after)
 
     def _release(self) -> None:
+        """The oldest go first, but those that are too late go last, and none is made late by its turn."""
         free = {kind for kind in {it.kind for it in self._waiters} if not self._breaker.holds(kind.scope)}
-        waiters = sorted((it for it in self._waiters if it.kind in free), key=self._place)
-        gap = _gap(waiters, self._runtime.monotonic())
-        for place, waiter in enumerate(waiters):
+        now = self._runtime.monotonic()
+        spare = {it: self._spare(it, now) for it in self._waiters if it.kind in free}
+        gap = _gap(spare, now)
+        for place, waiter in enumerate(
+            sorted(spare, key=lambda it: (spare[it] < 0, abs(spare[it]), it.call.began))
+        ):
             del self._waiters[waiter]
-            asyncio.get_running_loop().call_later(gap * place, waiter.let_go)
+            delay = gap * place if spare[waiter] < 0 else min(gap * place, spare[waiter])
+            asyncio.get_running_loop().call_later(delay, waiter.let_go)
 
 
 def _gap(waiters: Collection[_Waiter], now: float) -> float:
