@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from proxy.decide.ban import Ban
 from proxy.decide.overload import Evidence
-from proxy.decide.quota import QUOTA_SECONDS, Search
+from proxy.decide.quota import QUOTA_SECONDS, News, Search
 
 # Every request is in this lane as well as its own. It learns from errors, as the others do from 429s.
 OVERLOAD_LANE = "* overload"
@@ -60,16 +60,6 @@ class Lane(Struct, omit_defaults=True):
         return now > max(self.next_slot, max(self.refused_at, self.busy_at) + memory)
 
 
-class News(NamedTuple):
-    """How one replica's requests in a lane have fared since its last report."""
-
-    sent: Sequence[float]  # It sent a request at each of these moments, all before `until`.
-    refused: Sequence[float]  # These were refused in a way that may be down to load.
-    accepted: Sequence[float]  # These did not fail in any way.
-    until: float
-    fresh: int = 0  # So many were a caller's first attempt.
-
-
 def learn(lanes: dict[str, Lane], name: str, news: News, now: float) -> None:
     lane = lanes.setdefault(name, Lane())
     lane.refused_at = now if news.refused else lane.refused_at
@@ -84,7 +74,7 @@ def learn(lanes: dict[str, Lane], name: str, news: News, now: float) -> None:
         lane.search = Search(now)  # What a ban refuses says nothing of the quota.
     else:
         lane.search = lane.search or Search(min(news.refused, default=now))
-        lane.search.add(news.sent, news.refused, news.until, lane.busy_at, now)
+        lane.search.add(news, lane.ban.accepted, lane.busy_at, now)
     lane.rate, lane.for_retries = after_ban or lane.search.pace, bool(after_ban)
 
 

@@ -7,6 +7,7 @@ the PSP accepts less as the pace falls, the rate is not the cause, and the pace 
 
 from collections.abc import Sequence
 from math import exp, inf
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -37,6 +38,16 @@ _SETTLED_SECONDS, _FALLEN = 1.2, 0.55
 _LONGEST_PAUSE = 16.0
 
 
+class News(NamedTuple):
+    """How one replica's requests in a lane have fared since its last report."""
+
+    sent: Sequence[float]  # It sent a request at each of these moments, all before `until`.
+    refused: Sequence[float]  # These were refused in a way that may be down to load.
+    accepted: Sequence[float]  # These did not fail in any way.
+    until: float
+    fresh: int = 0  # So many were a caller's first attempt.
+
+
 class Search(Struct, omit_defaults=True):
     spell_at: float  # Requests are counted from this moment.
     sent: int = 0
@@ -53,29 +64,31 @@ class Search(Struct, omit_defaults=True):
     def pace(self) -> float | None:
         return None if self.accepted is None else self.accepted + self.headroom * 2.0**self.doublings
 
-    def add(
-        self, sent: Sequence[float], refused: Sequence[float], until: float, busy_at: float, now: float
-    ) -> None:
-        """Takes the moments of the requests that were sent before `until`, and of those that drew a 429."""
-        self.sent += sum(at >= self.spell_at for at in sent)
-        self.refused += sum(at >= self.spell_at for at in refused)
-        seconds, flooded = until - self.spell_at, self.accepted is None and self.refused >= _FLOOD
-        if seconds < _SPELL_SECONDS / (2 if flooded else 1) or self.sent < _SPELL_SENDS:
+    def add(self, news: News, lately: float, busy_at: float, now: float) -> None:
+        """`lately` is how many requests the PSP accepted in about the last second."""
+        self.sent += sum(at >= self.spell_at for at in news.sent)
+        self.refused += sum(at >= self.spell_at for at in news.refused)
+        seconds = news.until - self.spell_at
+        if self.sent < _SPELL_SENDS:
             return
-        accepted = self.sent - self.refused
-        if self.accepted is not None:
-            # A PSP that counts in whole seconds accepts all at the start of each, and nothing at the end.
-            if seconds < QUOTA_SECONDS and not self.doublings:
-                return
+        if self.accepted is None:
+            self._watch(news, seconds, lately, now)
+        # A PSP that counts in whole seconds accepts all at the start of each, so a part of one misleads.
+        elif seconds >= (_SPELL_SECONDS if self.doublings else QUOTA_SECONDS):
             self._adjust(self.accepted, seconds, now, was_busy=busy_at >= self.spell_at)
-            self._start_spell(until + (self.pause if self.accepted is None else 0.0))
+            self._start_spell(news.until + (self.pause if self.accepted is None else 0.0))
+
+    def _watch(self, news: News, seconds: float, lately: float, now: float) -> None:
+        flooded = self.refused >= _FLOOD
+        if seconds < max(_SPELL_SECONDS / (2 if flooded else 1), min(self.pause, QUOTA_SECONDS)):
             return
         # What was accepted after the last refusal may show only that a ban has ended, and is no quota.
-        last = max(refused, default=-inf)
-        amid = accepted - sum(at > last for at in sent)
-        sustained = refused and self.refused >= max(_ENOUGH_REFUSALS, self.sent * _TOO_MANY)
-        if sustained and amid >= max(_SPELL_SENDS, SLOWEST * seconds) and seconds >= min(self.pause, 1.0):
-            self.accepted, self.headroom, self.doublings = accepted / seconds, _WIDEST, 0
+        accepted, last = self.sent - self.refused, max(news.refused, default=-inf)
+        amid = accepted - sum(at > last for at in news.sent)
+        measured = accepted / seconds if amid >= max(_SPELL_SENDS, SLOWEST * seconds) else 0.0
+        rate = max(measured, lately if flooded else 0.0)
+        if news.refused and self.refused >= max(_ENOUGH_REFUSALS, self.sent * _TOO_MANY) and rate >= SLOWEST:
+            self.accepted, self.headroom, self.doublings = rate, _WIDEST, 0
             self.paced_at, self.best = now, 0.0
             self._start_spell(now)
         elif seconds >= _LONGEST_WATCH:

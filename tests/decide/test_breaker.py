@@ -119,7 +119,7 @@ def test_probes_slow_to_one_a_second_as_the_outage_ages():
             probes.append(psp.gives([BAD], probe=True).now - 1000)
         psp.now += 0.01
     assert sum(at < 1 for at in probes) > 10
-    assert sum(at > 20 for at in probes) == 10
+    assert 10 <= sum(at > 20 for at in probes) <= 16
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -42,3 +42,12 @@ def test_failures_that_ignore_the_load_leave_room_for_retries(succeeds, calls, s
 
 def test_successes_alone_set_no_pace():
     assert {pace for pace, _ in paces(lambda *_: 1, 20, 0)} == {inf}
+
+
+def test_a_pace_that_draws_no_errors_is_soon_let_go():
+    evidence = Evidence()
+    evidence.add([now := 1.0], 0, 1)
+    evidence.odds = (1.0, *[0.0] * (len(evidence.odds) - 1))  # It is sure of the lowest capacity.
+    while (pace := evidence.pace(has_queue=True)) < 10:
+        evidence.add([now := now + 1 / pace], 1, 0)
+    assert now < 30

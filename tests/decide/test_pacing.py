@@ -5,8 +5,8 @@ from random import Random
 import pytest
 
 from proxy.decide import pacing
-from proxy.decide.pacing import Demand, Lane, News, Priority
-from proxy.decide.quota import Search
+from proxy.decide.pacing import Demand, Lane, Priority
+from proxy.decide.quota import News, Search
 from proxy.sandbox import FixedWindow, TokenBucket
 
 

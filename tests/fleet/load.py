@@ -77,12 +77,14 @@ def judge(results, charged):
         charges = charged.get(f"order-{number}", 0)
         if charges > 1:
             verdicts["charged twice"] += 1
+        elif result is None:
+            verdicts["unanswered"] += 1
         elif result.outcome == "Success":
             verdicts["paid" if charges else "false yes"] += 1
         elif result.outcome in DEFINITE_NO:
             verdicts["false no" if charges else "failed"] += 1
         else:
             verdicts["unknown"] += 1
-    print(dict(verdicts), dict(Counter(result.code for result in results)))
+    print(dict(verdicts), dict(Counter(result.code for result in results if result)))
     assert verdicts.keys() <= {"paid", "failed", "unknown"}
     return verdicts

@@ -31,17 +31,12 @@ async def pay_all(client, fleet, count, *, kill_every):
     """With no kills, each caller asks once. With them, it retries under its key."""
     if not kill_every:
         return await at_rate(count, PER_SECOND, shopper(client, fleet, KEYLESS), callers=CALLERS)
-    pay, all_started = shopper(client, fleet, KEYLESS, again=NOT_A_RESULT, retries=2), asyncio.Event()
-
-    def start(number):
-        if number == count - 1:
-            all_started.set()
-        return pay(number)
-
-    paying = asyncio.create_task(at_rate(count, PER_SECOND, start, callers=CALLERS))
-    # Proving absence takes a lease and `absent_after` on one replica, which endless kills may never allow.
+    pay = shopper(client, fleet, KEYLESS, again=NOT_A_RESULT, retries=2)
+    paying = asyncio.create_task(at_rate(count, PER_SECOND, pay, callers=CALLERS))
+    # Proving absence takes `absent_after` on one replica, which endless kills may never allow. They end on
+    # schedule, since callers that are waiting for that proof keep the later ones from starting.
     async with troubling(fleet, kill, every=kill_every) as made:
-        await all_started.wait()
+        await asyncio.sleep(count / PER_SECOND)
     print(dict(made))
     assert made["kill"]
     return await paying

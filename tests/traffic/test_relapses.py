@@ -153,3 +153,15 @@ def test_a_backlog_of_reads_does_not_take_the_next_minutes_quota_from_payments()
         assert await outcomes(world.start(85, rate=1.5, patience=5)) == {"Success"}
 
     World(retry={"deadline": "80s"}).play(script)
+
+
+@pytest.mark.parametrize("phase", [0.1, 0.35, 0.6])
+def test_a_quota_that_is_counted_in_whole_seconds_is_filled_and_seldom_passed(phase):
+    async def script(world):
+        quota = FixedWindow(50)
+        world.psp = lambda _: (200 if quota.admits(world.clock.now + phase) else 429, 0.01)
+        assert await outcomes(world.start(600, rate=300)) == {"Success"}
+        assert world.clock.now < 13
+        assert len(world.requests) < 600 + 450
+
+    World(3).play(script)

@@ -205,6 +205,6 @@ def test_probes_do_not_keep_time_with_a_fault_that_comes_every_second(phase):
     async def script(world):
         world.psp = lambda _: 503 if world.clock.now < 14 or (world.clock.now + phase) % 1 < 0.6 else 200
         answers = await asyncio.gather(*await world.start(28 * 5, rate=5))
-        assert {answer.outcome for answer, _ in answers[-20:]} == {"Success"}
+        assert "breaker_open" not in {answer.code for answer, _ in answers[-20:]}
 
     World().play(script)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import inf
 
-from proxy.decide.pacing import OVERLOAD_LANE, Lane, News
+from proxy.decide.pacing import OVERLOAD_LANE, Lane
+from proxy.decide.quota import News
 
 # This keeps the shared row small. A further account goes unpaced until one of these is let go.
 _MOST_LANES = 64 + 1

@@ -161,7 +161,7 @@ class WaitingRoom:
         return confirm
 
     def _give_last_chances(self) -> None:
-        """In a young outage, a call whose caller is about to hang up cannot wait for a probe, so it is one."""
+        """In a young outage, a call whose caller is about to hang up goes as a further probe."""
         now, breaker = self._runtime.monotonic(), self._breaker
         if any(it.call.began + self._hung_up_after < now and not it.call.gone() for it in self._waiters):
             self._hung_up_after = inf
