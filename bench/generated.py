@@ -9,7 +9,7 @@ from bench.report import Report, Result, Table, Target, figure
 from tests.yardstick.direct import MOST_LOAD
 from tests.yardstick.judge import MOST_LOSSES, Tally, run
 
-FIRST_SEED, RUNS = 6_000_000, 10_000  # The engine is tuned on lower seeds.
+FIRST_SEED, RUNS = 7_000_000, 10_000  # The engine is tuned on lower seeds.
 WORST = 10
 _TOTALS = {
     "lost": "Payments lost",

@@ -58,7 +58,7 @@ class Waiting(Model):
     waits within its deadline (`wait`)."""
     max_wait: PositiveDuration = 10.0
     """Under `auto`, the longest wait, and never over half the deadline. In an outage that is older than
-    this, a new call waits 2.5 s."""
+    this, a new call waits 2.5 s. It also limits how long a read waits out a ban."""
 
 
 class Policy(Model):

@@ -44,12 +44,12 @@ def payer(client, fleet, path, *, again=(), retries=20, **options):
     """Pays order N under its key. It tries the next replica if one is gone, or the outcome is in `again`."""
 
     async def pay(number):
-        result = None
+        result, answers = None, 0
         for turn in range(number, number + 200):
             try:
                 url = fleet[turn % len(fleet)].url(path)
                 result = await client.pay(url, f"order-{number}", key=f"key-{number}", **options)
-                if result.outcome not in again or turn >= number + retries:
+                if result.outcome not in again or (answers := answers + 1) > retries:
                     break
             except aiohttp.ClientError:
                 pass

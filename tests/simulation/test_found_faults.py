@@ -145,6 +145,19 @@ def test_a_failover_does_not_bring_back_a_deferred_call_that_was_reported_as_fai
     assert not [send for send in play(script, KEYED).psp.sends if send.state]
 
 
+def test_a_failover_does_not_bring_back_a_deferred_call_whose_decline_was_replayed():
+    async def script(scene, first, second):
+        scene.psp.decline_odds = 1
+        await scene.answer(payment := scene.payment(may_defer=True), first, "429 for 5 s")
+        await scene.until(lambda: scene.writes[-1].event)
+        scene.psp.decline_odds, ending = 0, scene.writes[-1]
+        assert (await scene.answer(payment, second)).outcome is Outcome.DECLINE
+        scene.fail_over(lag=scene.clock.now - ending.applied + 0.001)
+        assert (await scene.answer(payment, second)).outcome is Outcome.DECLINE
+
+    play(script, config.BLIND)
+
+
 def test_a_dead_letter_stops_saying_no_once_a_changed_request_has_used_its_key():
     async def script(scene, first, second):
         await scene.answer(payment := scene.payment(may_defer=True), first, "429 for 5 s", "400")

@@ -96,3 +96,17 @@ async def test_payments_that_hung_together_are_all_completed_soon_after_the_psp_
 def test_a_copy_that_finds_its_payment_in_progress_draws_no_further_copies():
     story = SCENARIOS["slow-replies"].story()
     assert len(Fleet(story).side.psp.requests) < len(story.calls) * 1.05
+
+
+@pytest.mark.parametrize(("idle", "others"), [(0, 20), (600, 0)])
+def test_one_slow_reply_does_not_stop_the_copy_of_a_later_payment(idle, others):
+    async def script(world):
+        scripted(world, 200, (200, 12), HANGS)
+        await world.call()
+        await world.call(headers={"Psp-Policy": "once"})
+        await asyncio.sleep(idle)
+        [hung, *_] = await world.start(1 + others, rate=10)
+        answer, took = await hung
+        assert (answer.outcome, took < 6) == ("Success", True)
+
+    World(top={"policies": {"once": {"retry": {"attempts": 1}}}}).play(script)

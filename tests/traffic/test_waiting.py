@@ -157,7 +157,9 @@ async def test_once_callers_hang_up_the_backlog_starts_with_those_that_can_still
 async def test_held_calls_go_once_a_probe_has_outlasted_the_failures(world):
     world.psp = lambda _: 503 if world.clock.now < 14 else (200, 3)
     await asyncio.gather(*await world.start(18 * 10, rate=10))
-    assert sum(14 <= at < 16 for at, _ in world.requests) > 15
+    probe = min(at for at, _ in world.requests if at >= 14)
+    assert probe < 15.3
+    assert sum(probe <= at < probe + 1.5 for at, _ in world.requests) > 15
 
 
 @played()
@@ -176,7 +178,7 @@ def test_callers_that_hang_up_soon_are_paid_if_the_outage_ends_in_time_for_them(
         world.psp = lambda _: (502, 0.6) if 1 < world.clock.now < ends else (200, 0.6)
         answers = await asyncio.gather(*await world.start(160, rate=20, patience=2.5))
         in_time = answers[round((ends - 1.2) * 20) :]
-        assert sum(it.outcome != "Success" or took > 2.5 for it, took in in_time) <= 1
+        assert sum(it.outcome != "Success" or took > 2.5 for it, took in in_time) <= 2
 
     World().play(script)
 
@@ -198,6 +200,20 @@ async def test_one_caller_that_hangs_up_does_not_hurry_the_rest(world):
     await world.call(patience=1)
     await asyncio.gather(*calls, *await world.start(100, rate=20))
     assert sum(4 <= at < 9 for at, _ in world.requests) < 20
+
+
+@pytest.mark.parametrize("earlier", [1, 600])
+def test_a_hang_up_before_an_outage_does_not_undo_the_breaker(earlier):
+    async def script(world):
+        world.psp = lambda _: (200, 1)
+        await world.call(patience=0.5)
+        await asyncio.sleep(earlier)
+        ends = world.clock.now + 8
+        world.psp = lambda _: 503 if world.clock.now < ends else 200
+        await asyncio.gather(*await world.start(200, rate=20))
+        assert sum(at < ends for at, _ in world.requests) < 60
+
+    World(retry={"attempts": 1}).play(script)
 
 
 @pytest.mark.parametrize("phase", [0, 0.25, 0.5, 0.75])

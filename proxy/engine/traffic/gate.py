@@ -80,7 +80,7 @@ class Gate:
         """A permit, or why there is none."""
         by = call.made_at + min(call.start_within, _BACKGROUND_PATIENCE if call.background else inf)
         permit = await self._fresh_permit(call)
-        kind, on_budget = permit.kind, self.budget.binds(call)
+        kind, on_budget = permit.kind, not (call.copy or self.budget.is_free(call))
         while True:
             if self.breaker.holds(kind.scope):
                 permit.probe = await self._waiting_room.wait(call, kind, self._closing(by))
@@ -125,7 +125,7 @@ class Gate:
             del in_flight[kind.scope]
         self.fleet.wake()
         if call.gone():
-            self._waiting_room.note_caller_left(now - call.began)
+            self._waiting_room.patience.note_hang_up(now - call.began, now)
             for lane in (kind.lane, OVERLOAD_LANE):
                 self.lanes.note_caller_left(lane, now - call.began)
         if too_fast or health in (Health.BAD, Health.UNREACHED):
@@ -186,10 +186,10 @@ class Gate:
         self, call: Outgoing, permit: Permit, by: float, lane: str, limit: float | None
     ) -> Verdict | None:
         runtime, priority = self._runtime, _priority(call, permit)
-        since, began = runtime.monotonic(), call.began
-        if self.lanes.is_banned(lane) and not (call.write or call.query):
+        since, began, waiting = runtime.monotonic(), call.began, call.plan.waiting
+        if not (call.write or call.query or waiting.when_open == "wait") and self.lanes.is_banned(lane):
             # Reads that outwaited a quota of a minute would take the next minute's from payments.
-            by = min(by, since + call.plan.waiting.max_wait)
+            by = min(by, since + waiting.max_wait)
         # A known limit will not rise, so a call that is too far back can be told at once.
         queue_time = self.lanes.ahead_of(lane, priority) / limit if limit else 0.0
         if since + queue_time < by or call.attempts:

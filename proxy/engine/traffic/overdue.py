@@ -36,12 +36,14 @@ class Overdue:
     @property
     def _after(self) -> float:
         """It follows the latest replies, since the PSP may have slowed down after this request left."""
-        usual, slowest = self._kind.reply_seconds, self._kind.slow_seconds
-        soonest = _WITH_NO_HISTORY if usual is None else max(_SOONEST, usual * _TIMES_THE_USUAL)
-        return max(soonest, slowest * _TIMES_THE_SLOWEST)
+        kind, usual = self._kind, self._kind.reply_seconds
+        after = _WITH_NO_HISTORY if usual is None else max(_SOONEST, usual * _TIMES_THE_USUAL)
+        # If replies were slow just before, and none has passed it, a copy would only lengthen a queue.
+        queued = 0 <= self._sent_at - kind.last_good_start < kind.slow_seconds * _TIMES_THE_USUAL
+        return max(after, kind.slow_seconds * _TIMES_THE_SLOWEST) if queued else after
 
     async def watch(self, first: Awaitable[Attempt | HeldBack]) -> Attempt | HeldBack:
-        self._look_in(self._after)
+        self._look_in(_SOONEST)
         try:
             async with asyncio.timeout(None) as self._waiting:
                 sent = await first
@@ -78,7 +80,7 @@ class Overdue:
         if is_overdue and self._budget.affords_copy(self._kind, self._sent_at, self._runtime.monotonic()):
             self._sent_at = self._runtime.monotonic()
             self._copies.append(asyncio.create_task(self._runtime.attempt(self._send_copy)))
-            self._look_in(self._after)
+            self._look_in(_SOONEST)
         else:
             self._look_in(_LOOK_AGAIN)
 

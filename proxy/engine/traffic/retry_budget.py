@@ -5,7 +5,7 @@ from proxy.engine.traffic.kinds import Kind, Kinds
 from proxy.engine.traffic.outgoing import Outgoing
 from proxy.settings import RetryBudget
 
-# While nothing of its kind succeeds, each retry after the first waits this long, to outlast a blip.
+# While nothing of its kind succeeds, a retry on the default budget waits this long, to outlast a blip.
 _SPACING = 0.5
 # The worker holds back for this long after a live call fails, or while its own requests mostly fail. It gets
 # a request in as often whatever happens.
@@ -20,11 +20,6 @@ class Budget:
 
     def is_free(self, call: Outgoing) -> bool:
         return not (call.query or call.copy) and is_free(self.settings, call.attempts)
-
-    def binds(self, call: Outgoing) -> bool:
-        """A copy has been paid for already. The last free retry is only spaced."""
-        spaced = call.attempts > 1 and not call.plan.retry.attempts
-        return not call.copy and (spaced or not self.is_free(call))
 
     def note_sent(self, call: Outgoing, kind: Kind, now: float, *, as_probe: bool) -> None:
         """A probe does not wait for the budget, but pays if it can."""
@@ -44,11 +39,7 @@ class Budget:
         too_soon = kind.last_good_start < call.made_at - _SPACING and now < call.made_at + _SPACING
         if too_soon and self.settings.ratio is None:
             return False
-        return (
-            self.is_free(call)
-            or kind.savings.spend(now)
-            or self._floor.spend(self.settings, kind.last_start, now)
-        )
+        return kind.savings.spend(now) or self._floor.spend(self.settings, kind.last_start, now)
 
     def _affords_worker(self, call: Outgoing, kind: Kind, now: float) -> bool:
         """The worker can wait, so while live calls fail, its queries take only what those leave."""

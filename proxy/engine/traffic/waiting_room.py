@@ -7,7 +7,7 @@ from itertools import islice
 from math import floor, inf
 
 from proxy.decide.breaker import LONGEST_COOLDOWN, Circuit, Circuits
-from proxy.decide.pacing import time_to_spare
+from proxy.decide.patience import Patience
 from proxy.decide.routing import ResolvedRoute
 from proxy.decide.scopes import Scope
 from proxy.engine.runtime import Runtime
@@ -55,10 +55,7 @@ class WaitingRoom:
         self._runtime, self._fleet, self._breaker = runtime, fleet, breaker
         self._waiters: dict[_Waiter, None] = {}
         self._next_turn = -inf
-        self._hung_up_after = inf  # Callers hang up after this long, and none has waited longer since.
-
-    def note_caller_left(self, after: float) -> None:
-        self._hung_up_after = min(self._hung_up_after, after)
+        self.patience = Patience()
 
     def may_probe(self, scope: Scope, hesitation: Hesitation = lambda _: 0.0) -> bool:
         circuits, now = self._fleet.shared.circuits, self._runtime.now()
@@ -67,7 +64,7 @@ class WaitingRoom:
     async def wait(self, call: Outgoing, kind: Kind, by: float) -> bool:
         """Wait until the call may go, or has waited long enough. The result is True if it goes as a probe."""
         since, breaker = self._runtime.monotonic(), self._breaker
-        seconds = min(by - since, self._patience(call, kind))
+        seconds = min(by - since, self._longest_wait(call, kind))
         if seconds <= 0 or len(self._waiters) >= breaker.settings.max_waiters:
             return await self.probe_now(call, kind)
         hesitation = self._hesitation(call, kind)
@@ -101,10 +98,10 @@ class WaitingRoom:
         finally:
             self._waiters.pop(waiter, None)
         if call.gone():
-            self.note_caller_left(self._runtime.monotonic() - call.began)
+            self.patience.note_hang_up((now := self._runtime.monotonic()) - call.began, now)
         return waiter.let_through.done() and waiter.let_through.result()
 
-    def _patience(self, call: Outgoing, kind: Kind) -> float:
+    def _longest_wait(self, call: Outgoing, kind: Kind) -> float:
         waiting, runtime = call.plan.waiting, self._runtime
         if call.background or call.deferrable:
             return 0.0
@@ -146,6 +143,8 @@ class WaitingRoom:
         if not self._waiters:
             return lambda: None
         moment = self._runtime.monotonic()
+        oldest = min((it.call.began for it in self._waiters if not it.call.gone()), default=moment)
+        self.patience.note_waiting(moment - oldest, moment)
         gap, turn = _gap(self._waiters, moment), max(self._next_turn, moment - _TRADE_SECONDS)
         most = 0 if self._breaker.forced or turn > moment else floor((moment - turn) / gap) + 1
         probes = list(islice(self._pick_probes(shared.circuits, now), most))
@@ -163,13 +162,15 @@ class WaitingRoom:
     def _give_last_chances(self) -> None:
         """In a young outage, a call whose caller is about to hang up goes as a further probe."""
         now, breaker = self._runtime.monotonic(), self._breaker
-        if any(it.call.began + self._hung_up_after < now and not it.call.gone() for it in self._waiters):
-            self._hung_up_after = inf
-        if self._hung_up_after == inf or breaker.forced or breaker.settings.cooldown:
+        if breaker.forced or breaker.settings.cooldown:
             return
         for waiter in [it for it in self._waiters if self._spare(it, now) < 0 <= self._spare(it, it.since)]:
-            open_for = self._runtime.now() - breaker.held_since(waiter.kind.scope)
-            if open_for < waiter.call.plan.waiting.max_wait and not waiter.call.is_risky_probe:
+            call, kind = waiter.call, waiter.kind
+            if (
+                self._runtime.now() < breaker.held_since(kind.scope) + call.plan.waiting.max_wait
+                and not call.is_risky_probe
+                and self.patience.take_last_chance(now - call.began, kind.reply_seconds or 0.0)
+            ):
                 del self._waiters[waiter]
                 waiter.let_go(as_probe=True)
 
@@ -191,7 +192,7 @@ class WaitingRoom:
                 due = due_kinds()
 
     def _spare(self, waiter: _Waiter, at: float) -> float:
-        return time_to_spare(at - waiter.call.began, waiter.kind.reply_seconds or 0.0, self._hung_up_after)
+        return self.patience.spare(at - waiter.call.began, waiter.kind.reply_seconds or 0.0)
 
     def _release(self) -> None:
         """The oldest go first, but those that are too late go last, and none is made late by its turn."""
