@@ -22,7 +22,7 @@ _IN_BYTES = re.compile(
 )
 # Replies are full of `cvc_check` and `cvvResult`, so there only a name with a code for its value counts.
 _WITH_CODE = re.compile(rb"(?:cv[cv]2?|security_?code|card_?code)[\\\"'>=: ]{1,8}\d{3,4}\b")
-# Card numbers have 13 to 19 digits and begin with 22 to 27, 3 to 6, 81 or 82. Order ids may begin with a year.
+# Card numbers have 13 to 19 digits and begin with 22 to 27, 3 to 6, 81 or 82, and so not with a year.
 _SHORTEST_NUMBER = 13
 _CARD_NUMBER = re.compile(
     r"(?<!\d)(?:2[2-7]|[3-6]\d|8[12])\d\d(\d{9,15}|([ -]\d{4}){3}|[ -]\d{6}[ -]\d{4,5})(?!\d)", re.ASCII
