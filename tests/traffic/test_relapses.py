@@ -130,18 +130,18 @@ def test_copies_of_overdue_payments_do_not_lengthen_a_queue():
 
         def one_at_a_time(_):
             nonlocal free_at
-            free_at = max(free_at, world.clock.now) + 0.8
-            return 200, free_at - world.clock.now
+            wait = max(0.0, free_at - world.clock.now)
+            free_at = world.clock.now + wait + 0.9
+            return 200, wait + 0.2
 
-        world.psp = one_at_a_time
-        for _ in range(5):
-            await world.start(8, rate=20)
-            await asyncio.sleep(8)
-            for _ in range(20):
-                await world.call()
-        assert len(world.requests) <= 5 * 28 + 3
+        world.psp, calls, chance = one_at_a_time, [], Random(0)
+        for number in range(300):
+            calls.append(asyncio.create_task(world.call(replica=number % 2)))
+            await asyncio.sleep(chance.expovariate(0.9))
+        await asyncio.gather(*calls)
+        assert len(world.requests) <= 303
 
-    World().play(script)
+    World(2).play(script)
 
 
 def test_a_backlog_of_reads_does_not_take_the_next_minutes_quota_from_payments():

@@ -199,10 +199,9 @@ class WaitingRoom:
         free = {kind for kind in {it.kind for it in self._waiters} if not self._breaker.holds(kind.scope)}
         now = self._runtime.monotonic()
         spare = {it: self._spare(it, now) for it in self._waiters if it.kind in free}
-        gap = _gap(spare, now)
-        for place, waiter in enumerate(
-            sorted(spare, key=lambda it: (spare[it] < 0, abs(spare[it]), it.call.began))
-        ):
+        waiters = sorted(spare, key=lambda it: (spare[it] < 0, abs(spare[it]), it.call.began))
+        gap = _gap(waiters, now)
+        for place, waiter in enumerate(waiters):
             del self._waiters[waiter]
             delay = gap * place if spare[waiter] < 0 else min(gap * place, spare[waiter])
             asyncio.get_running_loop().call_later(delay, waiter.let_go)
